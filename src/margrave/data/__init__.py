@@ -1,0 +1,1 @@
+"""Files and arrays in, blocks of rows out."""

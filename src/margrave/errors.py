@@ -1,0 +1,21 @@
+"""The errors that users can mend. Each message is one sentence that names the cause."""
+
+
+class MargraveError(Exception):
+    """Base class; the command line prints these without a traceback."""
+
+
+class DataError(MargraveError, ValueError):
+    """The data cannot be read or does not suit the job."""
+
+
+class ModelError(MargraveError, ValueError):
+    """A model file is damaged, too new, or cannot do what was asked."""
+
+
+class OptionError(MargraveError, ValueError):
+    """An option has a value that cannot work."""
+
+
+class ConvergenceWarning(UserWarning):
+    """Training stopped before every class reached the tolerance."""

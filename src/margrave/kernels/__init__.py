@@ -1,0 +1,1 @@
+"""Compiled building blocks: vectors, rows, losses, and the compiler that caches them."""
