@@ -1,0 +1,55 @@
+"""Margrave: fast, exact linear classifiers.
+
+>>> model = margrave.train("news.train", C=1.0)  # doctest: +SKIP
+>>> model.evaluate("news.test").accuracy  # doctest: +SKIP
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from margrave.errors import ConvergenceWarning, DataError, MargraveError, ModelError, OptionError
+
+if TYPE_CHECKING:
+    from margrave.data.svmlight import load_svmlight
+    from margrave.metrics import Evaluation
+    from margrave.model import Certificate, Model, load
+    from margrave.progress import Progress
+    from margrave.training import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "Certificate",
+    "ConvergenceWarning",
+    "DataError",
+    "Evaluation",
+    "MargraveError",
+    "Model",
+    "ModelError",
+    "OptionError",
+    "Progress",
+    "load",
+    "load_svmlight",
+    "train",
+]
+
+# Imported on first use, so that `import margrave` does not pay for NumPy.
+_HOME_MODULES = {
+    "Certificate": "model",
+    "Evaluation": "metrics",
+    "Model": "model",
+    "Progress": "progress",
+    "load": "model",
+    "load_svmlight": "data.svmlight",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_MODULES:
+        raise AttributeError(f"module 'margrave' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"margrave.{_HOME_MODULES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,113 @@
+"""Writing outputs safely: refused early if they cannot work, and never left half written."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from margrave.errors import OptionError
+
+PathLike = str | os.PathLike[str]
+
+_STANDARD_STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Raise OptionError if `path` cannot be written, or is one of `inputs`."""
+    try:
+        existing = _status(path)
+        if existing and stat.S_ISDIR(existing.st_mode):
+            raise OptionError(f"cannot write {path}: it is a folder")
+        if existing and stat.S_ISREG(existing.st_mode):
+            _refuse_input(path, existing, inputs)
+        if _descriptor(path) is not None:
+            return
+        if existing and not os.access(path, os.W_OK):
+            raise OptionError(f"cannot write {path}: it is read-only")
+        if not existing or stat.S_ISREG(existing.st_mode):
+            draft = _draft_beside(_target(path))
+            draft.touch(exist_ok=False)
+            draft.unlink()
+    except FileNotFoundError:
+        raise OptionError(f"cannot write {path}: its folder does not exist") from None
+    except OSError as error:
+        raise OptionError(f"cannot write {path}: {error.strerror}") from None
+
+
+def is_standard_output(path: PathLike) -> bool:
+    return _descriptor(path) == 1
+
+
+@contextmanager
+def atomic_output(path: PathLike) -> Iterator[BinaryIO]:
+    """A stream whose bytes replace the file at `path` only if the block ends without an error.
+
+    A symlink is followed, and an existing file keeps its permissions. What cannot be replaced
+    (`-` for standard output, a device, a pipe) is written directly.
+    """
+    try:
+        descriptor, existing = _descriptor(path), _status(path)
+        if descriptor is not None:
+            with open(descriptor, "wb", closefd=False) as stream:
+                yield stream
+        elif existing and not stat.S_ISREG(existing.st_mode):
+            with Path(path).open("wb") as stream:
+                yield stream
+        else:
+            with _replacing(_target(path), existing) as replacement:
+                yield replacement
+    except OSError as error:
+        if error.errno and (error.filename is None or str(error.filename).endswith(".partial")):
+            error.filename = os.fspath(path)  # the name that the user knows
+        raise
+
+
+@contextmanager
+def _replacing(target: Path, existing: os.stat_result | None) -> Iterator[BinaryIO]:
+    draft = _draft_beside(target)
+    try:
+        with draft.open("xb") as stream:
+            if existing:
+                with suppress(PermissionError):  # some filesystems have no permissions
+                    draft.chmod(stat.S_IMODE(existing.st_mode))
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _refuse_input(path: PathLike, output: os.stat_result, inputs: Iterable[PathLike]) -> None:
+    for source in inputs:
+        with suppress(OSError):  # a URL, or a missing file that its reader will report
+            status = os.fstat(0) if source == "-" else Path(source).stat()
+            if os.path.samestat(status, output):
+                raise OptionError(f"cannot write {path}: it is also an input")
+
+
+def _descriptor(path: PathLike) -> int | None:
+    """The open descriptor that `path` names. Reopening it would lose its place in a file."""
+    numbered = re.fullmatch(r"(?:/dev|/proc/self)/fd/(\d+)", os.fspath(path))
+    return int(numbered[1]) if numbered else _STANDARD_STREAMS.get(os.fspath(path))
+
+
+def _status(path: PathLike) -> os.stat_result | None:
+    descriptor = _descriptor(path)
+    try:
+        return Path(path).stat() if descriptor is None else os.fstat(descriptor)
+    except FileNotFoundError:
+        return None
+
+
+def _target(path: PathLike) -> Path:
+    if os.fspath(path).endswith(os.sep):
+        raise OptionError(f"cannot write {path}: it names a folder")
+    return Path(path).resolve()
+
+
+def _draft_beside(target: Path) -> Path:
+    return target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.partial")

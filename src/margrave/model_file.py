@@ -1,0 +1,98 @@
+"""The model file: a ZIP archive of `header.json` and `.npy` parts. See docs/model-file.md.
+
+ZIP checksums every member, and `numpy.load` opens the archive without Margrave.
+"""
+
+import io
+import json
+import zipfile
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from margrave.errors import ModelError
+from margrave.files import PathLike, atomic_output
+
+FORMAT = "margrave-model"
+VERSION = 1
+_HEADER = "header.json"
+_ZIP_SIGNATURE = b"PK\x03\x04"
+
+
+def write(path: PathLike, header: Mapping[str, Any], parts: Mapping[str, np.ndarray]) -> None:
+    """Write the file atomically. Equal contents give equal bytes."""
+    text = json.dumps({"format": FORMAT, "version": VERSION, **header}, indent=1, allow_nan=False)
+    with atomic_output(path) as stream, zipfile.ZipFile(_ForwardOnly(stream), "w") as archive:
+        archive.writestr(_member(_HEADER), text)
+        for name, part in parts.items():
+            array = np.ascontiguousarray(part, part.dtype.newbyteorder("<"))
+            with archive.open(_member(f"{name}.npy"), "w", force_zip64=True) as member:
+                npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(array))
+                member.write(array.reshape(-1).view(np.uint8).data)
+
+
+def read(path: PathLike, wanted: Collection[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header, and those of the `wanted` parts that the file holds."""
+    try:
+        with Path(path).open("rb") as file:
+            stream = file if file.seekable() else io.BytesIO(file.read())
+            if stream.read(len(_ZIP_SIGNATURE)) != _ZIP_SIGNATURE:
+                raise ModelError(f"{path} is not a Margrave model file")
+            return _read_archive(path, stream, wanted)
+    except OSError as error:
+        raise ModelError(f"cannot read the model {path}: {error.strerror}") from error
+
+
+def damaged(path: PathLike, cause: object) -> ModelError:
+    return ModelError(f"the model file {path} is damaged or cut off ({cause})")
+
+
+def _read_archive(
+    path: PathLike, stream: BinaryIO, wanted: Collection[str]
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            members = archive.namelist()
+            header = json.loads(archive.read(_HEADER)) if _HEADER in members else {}
+            if header.get("format") != FORMAT:
+                raise ModelError(f"{path} is not a Margrave model file")
+            if header["version"] > VERSION:
+                raise ModelError(
+                    f"{path} is a version {header['version']} model and this Margrave reads up to "
+                    f"version {VERSION}; upgrade Margrave"
+                )
+            present = [name for name in wanted if f"{name}.npy" in members]
+            return header, {name: _read_part(archive, name) for name in present}
+    except ModelError:
+        raise
+    except Exception as error:  # zipfile and NumPy report damage with a dozen exception types
+        raise damaged(path, error) from error
+
+
+def _read_part(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(f"{name}.npy") as member:
+        array = npy.read_array(member, allow_pickle=False)
+        if member.read(1):  # the checksum is verified only at the member's end
+            raise ValueError(f"{name} is longer than its shape")
+    return array
+
+
+def _member(name: str) -> zipfile.ZipInfo:
+    """An entry that records neither the time nor the platform."""
+    info = zipfile.ZipInfo(name, date_time=(1980, 1, 1, 0, 0, 0))
+    info.create_system = 3
+    info.external_attr = 0o644 << 16
+    return info
+
+
+class _ForwardOnly(io.RawIOBase):
+    """Hides seeking from zipfile, so that files, pipes and devices all get the same bytes."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+
+    def write(self, data: Any) -> int:
+        return self._stream.write(data)
