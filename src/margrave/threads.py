@@ -10,6 +10,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_ENTRIES_PER_THREAD = 100_000  # about 100 µs of work, twice the time to wake a thread
+
 
 def available_cores() -> int:
     """The cores that this process may run on."""
@@ -56,3 +58,8 @@ def parallel_map(
 def even_ranges(count: int, parts: int) -> list[tuple[int, int]]:
     """Split range(count) into `parts` (start, stop) pairs of nearly equal length."""
     return list(pairwise(count * part // parts for part in range(parts + 1)))
+
+
+def useful_threads(threads: int, entries: int) -> int:
+    """How many of `threads` earn their hand-over on a sweep of so many matrix entries."""
+    return max(1, min(threads, entries // _ENTRIES_PER_THREAD))

@@ -1,0 +1,101 @@
+"""NumPy and SciPy matrices as rows: checked, and copied only where their type demands it."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from margrave.errors import DataError
+from margrave.kernels.jit import kernel
+from margrave.kernels.rows import DenseRows, Rows, SparseRows
+from margrave.threads import even_ranges, parallel_map, useful_threads
+
+_MAGNITUDE_BITS, _ALL_BITS = 0x7FFFFFFF, 0xFFFFFFFF
+
+
+@kernel
+def _largest_word(words: np.ndarray, mask: int) -> int:
+    largest = np.uint32(0)
+    for at in range(len(words)):
+        largest = max(largest, np.uint32(words[np.uint64(at)] & mask))
+    return np.int64(largest)  # type: ignore[return-value]
+
+
+def _largest(array: np.ndarray, mask: int, threads: int) -> int:
+    words = array.reshape(-1).view(np.uint32)
+    threads = useful_threads(threads, len(words) // 16)
+    parts = [words[start:stop] for start, stop in even_ranges(len(words), threads)]
+    return max(parallel_map(lambda part: _largest_word(part, mask), parts, threads))
+
+
+def largest_magnitude(values: np.ndarray, threads: int = 1) -> float:
+    """max |value| of a float32 array: not finite if any value is not. Floats order as their bits."""
+    return float(np.uint32(_largest(values, _MAGNITUDE_BITS, threads)).view(np.float32))
+
+
+def as_rows(matrix: Any, threads: int = 1) -> tuple[Rows, int]:
+    """A matrix's rows and its width. The rows may share its memory, and are never written to."""
+    sparse = sys.modules.get("scipy.sparse")
+    if not (sparse and sparse.issparse(matrix)):
+        matrix = numeric_array(matrix, "the matrix")
+    if matrix.ndim != 2:
+        raise DataError(
+            f"the matrix must have two dimensions, rows by features, but its shape is {matrix.shape}"
+        )
+    rows: Rows
+    if isinstance(matrix, np.ndarray):
+        rows = DenseRows(_as_float32(matrix))
+    else:
+        rows = _sparse_rows(matrix.tocsr(), threads)
+    if not np.isfinite(largest_magnitude(rows.values, threads)):
+        at = int(np.argmin(np.isfinite(rows.values)))
+        if isinstance(rows, SparseRows):
+            row, column = int(np.searchsorted(rows.offsets, at, "right")) - 1, int(rows.ids[at])
+        else:
+            row, column = divmod(at, matrix.shape[1])
+        cause = "NaN" if np.isnan(rows.values.flat[at]) else "infinite or beyond float32"
+        raise DataError(f"the value in row {row}, column {column} of the matrix is {cause}")
+    return rows, matrix.shape[1]
+
+
+def numeric_array(values: Any, name: str) -> np.ndarray:
+    """Any array-like of real numbers as an array; masked entries become NaN."""
+    try:
+        if type(values) is not np.ndarray and np.ma.is_masked(values):
+            values = values.astype(np.float64).filled(np.nan)
+        array = np.asarray(values)
+        return array if array.dtype.kind != "O" else array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must be an array of numbers: {error}") from None
+
+
+def _as_float32(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind not in "biuf":
+        raise DataError(f"the matrix must hold real numbers, not {values.dtype}")
+    with np.errstate(over="ignore"):
+        return np.require(values, np.float32, "CA")
+
+
+def _sparse_rows(matrix: Any, threads: int) -> SparseRows:
+    width, ids = matrix.shape[1], matrix.indices
+    if width > _ALL_BITS + 1:
+        raise DataError(f"the matrix has {width} columns, and the most is 2^32")
+    offsets = np.require(matrix.indptr, np.int64, "CA")
+    count = int(offsets[-1])
+    if (
+        len(offsets) != matrix.shape[0] + 1
+        or offsets[0] != 0
+        or count > min(len(ids), len(matrix.data))
+        or (offsets[1:] < offsets[:-1]).any()
+    ):
+        raise DataError("the sparse matrix is damaged: its index pointers are out of order")
+    ids = np.require(ids[:count], requirements="CA")
+    if ids.dtype == np.int32:
+        ids = ids.view(np.uint32)
+        fits = count == 0 or _largest(ids, _ALL_BITS, threads) < min(width, 2**31)
+    else:
+        fits = count == 0 or 0 <= ids.min() <= ids.max() < width
+        ids = ids.astype(np.uint32)
+    if not fits:
+        raise DataError(f"the sparse matrix is damaged: a column lies outside its width, {width}")
+    return SparseRows(offsets, ids, _as_float32(matrix.data[:count]))

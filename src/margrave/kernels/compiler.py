@@ -1,0 +1,106 @@
+"""Turn a kernel into self-contained object code with Numba. Imported only on a cache miss."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import count
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, overload_method, register_jitable
+
+from margrave.kernels.jit import HELPERS
+from margrave.kernels.lowering import Vector, make_array
+
+# Without Numba's runtime there is no allocation and no reference counting.
+_OPTIONS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "forceinline": True,
+    "no_cfunc_wrapper": True,
+    "no_cpython_wrapper": True,
+}
+_SCALARS = {"int": types.int64, "float": types.float64, "bool": types.boolean}
+_NEEDS_NUMBA = re.compile(r"call [^\n]*@((?:numba_|NRT_|Py)\w+)\(")
+_WORD = ir.IntType(64)
+
+
+def compile_kernel(function: Callable[..., Any], signature: tuple) -> tuple[bytes, bytes, bytes]:
+    """The entry's symbol, the kind of its result (none, int, float) and the object code."""
+    while HELPERS:
+        register_jitable(**_OPTIONS)(HELPERS.pop())
+    arguments = _numba_type(signature)
+
+    @intrinsic
+    def unpack(typing_context: Any, frame: Any) -> Any:
+        def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            words = (builder.load(cgutils.gep(builder, values[0], index)) for index in count())
+            return _unpack(context, builder, arguments, words)
+
+        return arguments(frame), build
+
+    def entry(frame: Any) -> Any:
+        return function(*unpack(frame))
+
+    dispatcher = numba.njit(**_OPTIONS)(entry)
+    dispatcher.compile((types.CPointer(types.int64),))
+    (compiled,) = dispatcher.overloads.values()
+    if needed := _NEEDS_NUMBA.search(compiled.library.get_llvm_str()):
+        raise TypeError(f"the kernel {function.__name__} needs Numba at run time: {needed[1]}")
+    result = {types.none: b"n", types.int64: b"i", types.uint64: b"i", types.float64: b"f"}
+    _, _, (code, _) = compiled.library.serialize_using_object_code()
+    return compiled.fndesc.llvm_func_name.encode(), result[compiled.signature.return_type], code
+
+
+def _numba_type(described: Any) -> Any:
+    match described:
+        case str():
+            return _SCALARS[described]
+        case "array", dtype, dimensions:
+            return types.Array(numba.from_dtype(dtype), dimensions, "C")
+        case "vectors", dtype, dimensions, width:
+            element = Vector(numba.from_dtype(dtype), width)
+            return types.Array(element, dimensions, "C", aligned=False)
+    tuple_class, *members = described
+    for name, member in vars(tuple_class).items():
+        if inspect.isfunction(member) and not name.startswith("_"):
+            _expose_method(name, member.__code__.co_argcount)
+    return types.BaseTuple.from_types([_numba_type(member) for member in members], tuple_class)
+
+
+@cache
+def _expose_method(name: str, arity: int) -> None:
+    """Let kernels call the method of this name on any named tuple whose class has it."""
+
+    def select(instance: Any, *arguments: Any) -> Any:
+        return getattr(instance.instance_class, name, None)
+
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [inspect.Parameter(f"argument{index}", kind) for index in range(arity)]
+    select.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    overload_method(types.BaseNamedTuple, name, jit_options=_OPTIONS, strict=False)(select)
+
+
+def _unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
+    """Emit the code that reads a value of the type `kind` from the argument frame."""
+    if isinstance(kind, types.BaseTuple):
+        members = [_unpack(context, builder, member, words) for member in kind]
+        return context.make_tuple(builder, kind, members)
+    word = next(words)
+    if isinstance(kind, types.Array):
+        # The word is a PyArrayObject: after its header come data, ndim and the shape's address.
+        fields = builder.inttoptr(
+            builder.add(word, _WORD(object.__basicsize__)), _WORD.as_pointer()
+        )
+        data, shape = (
+            builder.inttoptr(builder.load(cgutils.gep(builder, fields, index)), _WORD.as_pointer())
+            for index in (0, 2)
+        )
+        lengths = [builder.load(cgutils.gep(builder, shape, axis)) for axis in range(kind.ndim)]
+        return make_array(context, builder, kind, data, lengths)
+    if kind == types.float64:
+        return builder.bitcast(word, ir.DoubleType())
+    return context.cast(builder, word, types.int64, kind)

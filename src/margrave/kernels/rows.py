@@ -1,0 +1,133 @@
+"""The two layouts of rows. Solvers know data only through these methods.
+
+`weights` is an array of vectors, one for each feature, so a call serves every lane at once.
+Nothing here checks ids: `margrave.data` does that before a kernel sees them.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from margrave.kernels import simd
+from margrave.kernels.simd import Vector
+
+_LINE = 16  # ids or values in a cache line
+_PREFETCHED = 128  # entries of a row; the processor's own prefetcher takes over from there
+
+
+class SparseRows(NamedTuple):
+    """Row i has the entries offsets[i] to offsets[i + 1]; its ids are distinct, in any order."""
+
+    offsets: np.ndarray  # int64
+    ids: np.ndarray  # uint32
+    values: np.ndarray  # float32
+
+    def size(self) -> int:
+        """The number of rows."""
+        return len(self.offsets) - 1
+
+    def span(self, row: Any) -> tuple[uint64, uint64]:
+        """The positions of a row's entries, for `entry`."""
+        return uint64(self.offsets[uint64(row)]), uint64(self.offsets[uint64(row + 1)])
+
+    def entry(self, row: Any, position: uint64) -> tuple[uint64, np.float32]:
+        """The id and value at a position of a row."""
+        return uint64(self.ids[position]), self.values[position]
+
+    def dot(self, row: Any, weights: Any) -> Vector:
+        """x·w."""
+        _, ids, values = self
+        at, stop = self.span(row)
+        even = odd = simd.like(weights, 0)
+        while at + uint64(1) < stop:
+            even += values[at] * weights[ids[at]]
+            odd += values[at + uint64(1)] * weights[ids[at + uint64(1)]]
+            at += uint64(2)
+        if at < stop:
+            even += values[at] * weights[ids[at]]
+        return even + odd
+
+    def add_scaled(self, row: Any, scale: Vector, weights: Any) -> None:
+        """w += scale · x."""
+        _, ids, values = self
+        start, stop = self.span(row)
+        for at in range(start, stop):
+            weights[ids[at]] += values[at] * scale
+
+    def copy_to(self, row: Any, dense: np.ndarray) -> None:
+        """Write a row's entries into an array of zeros."""
+        start, stop = self.span(row)
+        for at in range(start, stop):
+            dense[self.ids[at]] = self.values[at]
+
+    def prefetch_span(self, row: Any) -> None:
+        """Start loading what `prefetch` will need."""
+        simd.prefetch(self.offsets, row)
+
+    def prefetch(self, row: Any) -> None:
+        """Start loading a row."""
+        start, stop = self.span(row)
+        for at in range(int(start), int(min(stop, start + uint64(_PREFETCHED))) + _LINE, _LINE):
+            simd.prefetch(self.ids, at)
+            simd.prefetch(self.values, at)
+
+
+class DenseRows(NamedTuple):
+    """A C-ordered matrix, with the methods of `SparseRows`.
+
+    Narrow weights are read as packs of several features, so that any lane count fills a register.
+    """
+
+    values: np.ndarray  # float32 [rows, features]
+
+    def size(self) -> int:
+        return len(self.values)
+
+    def span(self, row: Any) -> tuple[uint64, uint64]:
+        return uint64(0), uint64(self.values.shape[1])
+
+    def entry(self, row: Any, position: uint64) -> tuple[uint64, np.float32]:
+        return position, self.values[uint64(row), position]
+
+    def dot(self, row: Any, weights: Any) -> Vector:
+        x, packs = self.values[uint64(row)], simd.packed(weights)
+        step = simd.width(packs) // simd.width(weights)
+        count = len(x) // step
+        first = second = third = fourth = simd.like(packs, 0)
+        for at in range(0, count - 3, 4):
+            first += simd.spread(x, at * step, weights) * packs[uint64(at)]
+            second += simd.spread(x, (at + 1) * step, weights) * packs[uint64(at + 1)]
+            third += simd.spread(x, (at + 2) * step, weights) * packs[uint64(at + 2)]
+            fourth += simd.spread(x, (at + 3) * step, weights) * packs[uint64(at + 3)]
+        for at in range(count & -4, count):
+            first += simd.spread(x, at * step, weights) * packs[uint64(at)]
+        score = simd.fold((first + second) + (third + fourth), weights)
+        for at in range(count * step, len(x)):
+            score += x[uint64(at)] * weights[uint64(at)]
+        return score
+
+    def add_scaled(self, row: Any, scale: Vector, weights: Any) -> None:
+        x, packs = self.values[uint64(row)], simd.packed(weights)
+        step = simd.width(packs) // simd.width(weights)
+        count, scales = len(x) // step, simd.repeat(scale)
+        for at in range(count):
+            packs[uint64(at)] += simd.spread(x, at * step, weights) * scales
+        for at in range(count * step, len(x)):
+            weights[uint64(at)] += x[uint64(at)] * scale
+
+    def copy_to(self, row: Any, dense: np.ndarray) -> None:
+        x = self.values[uint64(row)]
+        for at in range(len(x)):
+            dense[uint64(at)] = x[uint64(at)]
+
+    def prefetch_span(self, row: Any) -> None:
+        pass
+
+    def prefetch(self, row: Any) -> None:
+        features = self.values.shape[1]
+        for at in range(0, min(features, 2 * _PREFETCHED) + _LINE, _LINE):
+            simd.prefetch(self.values, int(row) * features + at)
+
+
+Rows = SparseRows | DenseRows

@@ -1,0 +1,11 @@
+"""How a long job tells its caller where it is."""
+
+
+class Progress:
+    """Ignores every report; subclass it to show them. Any thread may call, and often."""
+
+    def reading(self, done: int, total: int | None) -> None:
+        """`done` bytes of input have been read, of `total` if that is known."""
+
+    def training(self, passes: int, gap: float, finished: int, lanes: int) -> None:
+        """The most passes made for any class, the worst gap, and the classes finished."""
