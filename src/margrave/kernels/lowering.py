@@ -25,7 +25,7 @@ class Vector(types.Type):
 
     @property
     def pack(self) -> "Vector":
-        return Vector(self.scalar, simd.PACK_BYTES * 8 // self.scalar.bitwidth)
+        return Vector(self.scalar, max(self.width, simd.PACK_BYTES * 8 // self.scalar.bitwidth))
 
 
 @register_model(Vector)
