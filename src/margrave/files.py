@@ -15,7 +15,7 @@ PathLike = str | os.PathLike[str]
 _STANDARD_STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
 
 
-def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+def check_output(path: PathLike, inputs: Iterable[str] = ()) -> None:
     """Raise OptionError if `path` cannot be written, or is one of `inputs`."""
     try:
         existing = _status(path)
@@ -81,10 +81,10 @@ def _replacing(target: Path, existing: os.stat_result | None) -> Iterator[Binary
         draft.unlink(missing_ok=True)
 
 
-def _refuse_input(path: PathLike, output: os.stat_result, inputs: Iterable[PathLike]) -> None:
+def _refuse_input(path: PathLike, output: os.stat_result, inputs: Iterable[str]) -> None:
     for source in inputs:
         with suppress(OSError):  # a URL, or a missing file that its reader will report
-            status = os.fstat(0) if source == "-" else Path(source).stat()
+            status = os.fstat(0) if source == "-" else Path(source.removeprefix("file://")).stat()
             if os.path.samestat(status, output):
                 raise OptionError(f"cannot write {path}: it is also an input")
 

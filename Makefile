@@ -1,0 +1,40 @@
+# Every target sets up what it needs in .venv. Choose an interpreter with PYTHON=python3.12.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint format clean
+
+demo: .venv/demo-ready
+	$(BIN)/python examples/digits.py build/demo
+	$(BIN)/margrave train build/demo/digits.train -o build/demo/digits.model
+	$(BIN)/margrave evaluate build/demo/digits.model build/demo/digits.test
+
+test: .venv/dev-ready
+	$(BIN)/python -m pytest
+
+lint: .venv/dev-ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: .venv/dev-ready
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+clean:
+	rm -rf .venv build dist
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Margrave needs Python 3.11 or later; name one with PYTHON=")'
+	$(PYTHON) -m venv .venv
+
+.venv/demo-ready: pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable '.[demo]'
+	@touch $@
+
+.venv/dev-ready: pyproject.toml | $(BIN)/pip
+	$(INSTALL) --editable '.[dev]'
+	@$(INSTALL) liblinear-official >/dev/null 2>&1 || \
+		echo "liblinear-official did not install (it needs a C compiler); its tests will be skipped."
+	@touch $@

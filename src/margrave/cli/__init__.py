@@ -1,0 +1,75 @@
+"""The `margrave` command. Modules here import NumPy and kernels only inside a running command."""
+
+import gc
+import os
+import signal
+from types import FrameType
+from typing import Any
+
+import click
+
+from margrave import __version__
+from margrave.cli.evaluate import evaluate
+from margrave.cli.inspect import inspect
+from margrave.cli.predict import predict
+from margrave.cli.train import train
+from margrave.errors import MargraveError, OptionError
+
+
+class _Commands(click.Group):
+    """Turns the failures that a user can mend into one line on standard error."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except OptionError as error:
+            raise click.UsageError(str(error)) from error
+        except MargraveError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise  # Click ends quietly
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{place}{error.strerror or error}") from error
+        except MemoryError as error:
+            raise click.ClickException(f"out of memory. {error}".strip()) from error
+
+
+@click.group(
+    cls=_Commands,
+    commands=[train, predict, evaluate, inspect],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="margrave")
+def margrave() -> None:
+    """Fast, exact linear classifiers.
+
+    \b
+    Examples:
+      margrave train news.train -o news.model
+      margrave evaluate news.model news.test
+      margrave predict news.model news.test -o labels.txt
+    """
+
+
+class _Interrupted(BaseException):
+    """A signal asked the process to end. Its argument is the signal's number."""
+
+
+def _interrupt(number: int, _frame: FrameType | None) -> None:
+    signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+    raise _Interrupted(number)
+
+
+def main() -> None:
+    """Run the command as the whole job of this process."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use no BLAS; its threads slow start-up
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
+    try:
+        margrave(prog_name="margrave")
+    except _Interrupted as interruption:
+        signal.raise_signal(interruption.args[0])  # cleaned up; now let the shell see the cause
+    finally:
+        gc.freeze()  # spares the collector a walk over every module at exit

@@ -1,0 +1,74 @@
+"""`margrave inspect`"""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from margrave.cli import common
+from margrave.cli.output import counted, describe_certificate, print_json, print_table
+
+if TYPE_CHECKING:
+    from margrave.model import Model
+
+
+@click.command(short_help="Show a model's options, certificate and strongest features.")
+@common.model_argument
+@click.option(
+    "--top",
+    type=click.IntRange(min=0),
+    default=5,
+    metavar="N",
+    show_default=True,
+    help="Features to show for each class.",
+)
+@common.json_option
+def inspect(model_path: str, top: int, as_json: bool) -> None:
+    """Show MODEL's options, its certificate, and the features that most favour each class.
+
+    \b
+    Examples:
+      margrave inspect news.model
+      margrave inspect news.model --top 20 --json
+    """
+    from margrave.model import load
+
+    model = load(model_path)
+    names, certificate = model.classes.names, model.certificate
+    classes = {name: _describe_class(model, number, top) for number, name in enumerate(names)}
+    if as_json:
+        proof = certificate and certificate.summary()
+        sizes = {"width": model.width, "features": len(model.ids)}
+        print_json({**sizes, "options": model.options, "certificate": proof, "classes": classes})
+        return
+    features = counted(len(model.ids), "feature", "features")
+    click.echo(f"{len(names):,} classes, {features} in use, width {model.width:,}")
+    options = (f"{name}={_spell(value)}" for name, value in model.options.items())
+    click.echo(f"Options: {' '.join(options)}")
+    if certificate:
+        click.echo(f"Trained on {certificate.rows:,} rows. {describe_certificate(certificate)}")
+    lines = (
+        (name, f"{about['bias']:.3g}", " ".join(f"{i}:{w:.3g}" for i, w in about["strongest"]))
+        for name, about in classes.items()
+    )
+    print_table(("Class", "Bias", "Strongest features (id:weight)"), lines, numeric=False)
+
+
+def _describe_class(model: Model, number: int, top: int) -> dict[str, Any]:
+    """A class's bias, and the (id, weight) pairs of its `top` largest positive weights."""
+    lane, sign = (number, 1) if model.lanes > 1 else (0, 1 if number else -1)
+    weights = sign * model.weights[:, lane]
+    (favouring,) = (weights > 0).nonzero()
+    if top < len(favouring):
+        favouring = favouring[(-weights[favouring]).argpartition(top)[:top]]
+    pairs = zip(model.ids[favouring].tolist(), weights[favouring].tolist(), strict=True)
+    return {
+        "bias": sign * float(model.bias[lane]) + 0.0,  # adding zero drops the sign of -0.0
+        "strongest": sorted(pairs, key=lambda pair: (-pair[1], pair[0])),
+    }
+
+
+def _spell(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

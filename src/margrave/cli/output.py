@@ -1,0 +1,71 @@
+"""Results on standard output: JSON, tables and the sentences that several commands share."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from margrave.metrics import Evaluation
+    from margrave.model import Certificate
+
+_UNSEEN_LABELS_SHOWN = 5
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    """Print one object. JSON has no infinity, so a figure that is not finite becomes null."""
+    finite = {
+        name: None if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in result.items()
+    }
+    click.echo(json.dumps(finite))
+
+
+def print_table(headings: Sequence[str], lines: Iterable[Sequence[str]], numeric: bool) -> None:
+    """Print a table after a blank line. Cells are plain text, never markup."""
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False)
+    for column, heading in enumerate(headings):
+        table.add_column(
+            heading, justify="right" if numeric and column else "left", overflow="fold"
+        )
+    for line in lines:
+        table.add_row(*line)
+    Console(markup=False, emoji=False, highlight=False).print("", table)
+
+
+def counted(count: int, singular: str, plural: str) -> str:
+    return f"{count:,} {singular if count == 1 else plural}"
+
+
+def describe_certificate(certificate: Certificate) -> str:
+    outcome = "Converged" if certificate.converged else "Stopped short"
+    return (
+        f"{outcome} after {counted(certificate.passes, 'pass', 'passes')} "
+        f"({certificate.solver}): objective {certificate.objective:.7g}, gap {certificate.gap:.1e}"
+    )
+
+
+def describe_evaluation(result: Evaluation) -> str:
+    auc = "" if result.auc is None else f", AUC {result.auc:.4f}"
+    lines = [
+        f"Tested on {counted(result.rows, 'row', 'rows')}: "
+        f"accuracy {result.accuracy:.2%}, macro-F1 {result.macro_f1:.4f}{auc}"
+    ]
+    if result.unseen_labels:
+        names = list(result.unseen_labels)
+        shown = ", ".join(names[:_UNSEEN_LABELS_SHOWN])
+        if len(names) > _UNSEEN_LABELS_SHOWN:
+            shown += f" and {len(names) - _UNSEEN_LABELS_SHOWN:,} more"
+        rows = counted(sum(result.unseen_labels.values()), "row", "rows")
+        lines.append(f"Labels unseen in training, counted as errors: {shown} ({rows})")
+    if result.unseen_feature_share:
+        share = f"{100 * result.unseen_feature_share:.3g}%"
+        lines.append(f"Feature ids unseen in training, ignored: {share} of the non-zero values")
+    return "\n".join(lines)

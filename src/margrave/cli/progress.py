@@ -1,0 +1,100 @@
+"""Progress and notices on standard error: bars on a terminal, plain lines in a log."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from margrave.progress import Progress
+
+
+@contextmanager
+def showing_progress(quiet: bool, bars: bool = True) -> Iterator[Progress]:
+    """A `Progress` for the length of a job. Without `bars`, a terminal too gets plain lines."""
+    if quiet:
+        yield Progress()
+        return
+    logger, notices = logging.getLogger("margrave"), _Notices()
+    with ExitStack() as stack:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(notices)
+        stack.callback(logger.removeHandler, notices)
+        yield _Bars(stack) if bars and sys.stderr.isatty() else _Lines()
+
+
+class _Notices(logging.Handler):
+    """Looks up `sys.stderr` each time, since Rich swaps it to print above its bars."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+class _Display(Progress):
+    """Words the progress of each stage, and shows it at most once an interval."""
+
+    interval: float
+
+    def __init__(self) -> None:
+        self._next_time: dict[str, float] = {}
+
+    def reading(self, done: int, total: int | None) -> None:
+        if self._due("Reading", finished=done == total):
+            amount = f"{done / 1e6:,.1f}" + (f" of {total / 1e6:,.1f}" if total else "")
+            self._show("Reading", done, total, f"{amount} MB")
+
+    def training(self, passes: int, gap: float, finished: int, lanes: int) -> None:
+        if self._due("Training", finished=finished == lanes):
+            detail = f"pass {passes}, gap {gap:.1e}"
+            if lanes > 1:
+                detail += f", {finished} of {lanes} classes done"
+            self._show("Training", finished, lanes if lanes > 1 else None, detail)
+
+    def _due(self, stage: str, finished: bool) -> bool:
+        now = time.monotonic()
+        if now < self._next_time.get(stage, now) and not finished:
+            return False
+        self._next_time[stage] = now + self.interval
+        return True
+
+    def _show(self, stage: str, done: int, total: int | None, detail: str) -> None:
+        raise NotImplementedError
+
+
+class _Lines(_Display):
+    interval = 2.0
+    _last_line = ""
+
+    def _show(self, stage: str, done: int, total: int | None, detail: str) -> None:
+        line = f"{stage}: {detail}\n"
+        if line != self._last_line:
+            self._last_line = line
+            sys.stderr.write(line)
+
+
+class _Bars(_Display):
+    interval = 0.1
+
+    def __init__(self, stack: ExitStack) -> None:
+        from rich import console, progress
+
+        super().__init__()
+        bars = progress.Progress(
+            "{task.description}",
+            progress.BarColumn(bar_width=24),
+            progress.TimeElapsedColumn(),
+            "{task.fields[detail]}",
+            console=console.Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+        self._bars = stack.enter_context(bars)
+        self._tasks = {
+            stage: bars.add_task(stage, total=None, start=False, visible=False, detail="")
+            for stage in ("Reading", "Training")
+        }
+
+    def _show(self, stage: str, done: int, total: int | None, detail: str) -> None:
+        task = self._tasks[stage]
+        self._bars.start_task(task)
+        self._bars.update(task, completed=done, total=total, detail=detail, visible=True)

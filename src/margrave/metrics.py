@@ -1,0 +1,112 @@
+"""Classification metrics, as scikit-learn defines them, gathered chunk by chunk."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class ClassMetrics:
+    """One line of the per-class table. A ratio with nothing to divide by is zero."""
+
+    precision: float
+    recall: float
+    f1: float
+    support: int
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How well a model's predictions match the labels."""
+
+    rows: int
+    accuracy: float
+    macro_f1: float  # over every label that occurs or is predicted
+    auc: float | None  # for a two-class model, when both classes occur
+    per_class: dict[str, ClassMetrics] = field(repr=False)
+    unseen_labels: dict[str, int]  # rows by label, for labels that training never saw
+    unseen_feature_share: float  # of the non-zero values, those whose id training never saw
+
+    def summary(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+class Tally:
+    """Counts per class, and for two classes the scores that AUC needs."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._support, self._predicted, self._correct = np.zeros((3, len(names)), np.int64)
+        self._scores_by_class: tuple[list[np.ndarray], list[np.ndarray]] = ([], [])
+        self._unseen_labels: Counter[str] = Counter()
+        self._values = 0
+        self._unseen_values = 0
+
+    def add(self, truth: np.ndarray, predicted: np.ndarray, scores: np.ndarray) -> None:
+        """Count rows by class number. A negative `truth` is a label that training never saw."""
+        classes = len(self._names)
+        self._support += np.bincount(truth[truth >= 0], minlength=classes)
+        self._predicted += np.bincount(predicted, minlength=classes)
+        self._correct += np.bincount(predicted[predicted == truth], minlength=classes)
+        if classes == 2:
+            for number, kept in enumerate(self._scores_by_class):
+                kept.append(scores[truth == number, 0])
+
+    def add_unseen_labels(self, rows_by_label: Mapping[str, int]) -> None:
+        self._unseen_labels.update(rows_by_label)
+
+    def add_values(self, total: int, unseen: int) -> None:
+        self._values += total
+        self._unseen_values += unseen
+
+    @property
+    def rows(self) -> int:
+        return int(self._predicted.sum())
+
+    def result(self) -> Evaluation:
+        counts = zip(self._names, self._correct, self._predicted, self._support, strict=True)
+        per_class = {
+            name: _class_metrics(int(correct), int(predicted), int(support))
+            for name, correct, predicted, support in counts
+            if predicted or support
+        }
+        for name, support in self._unseen_labels.items():
+            per_class.setdefault(name, _class_metrics(0, 0, support))
+        negatives, positives = self._scores_by_class
+        return Evaluation(
+            rows=self.rows,
+            accuracy=int(self._correct.sum()) / self.rows,
+            macro_f1=sum(line.f1 for line in per_class.values()) / len(per_class),
+            auc=roc_auc(np.concatenate(negatives), np.concatenate(positives))
+            if positives
+            else None,
+            per_class=per_class,
+            unseen_labels=dict(self._unseen_labels),
+            unseen_feature_share=_ratio(self._unseen_values, self._values),
+        )
+
+
+def roc_auc(negatives: np.ndarray, positives: np.ndarray) -> float | None:
+    """The chance that a positive outscores a negative, a tie counting half."""
+    if not len(negatives) or not len(positives):
+        return None
+    negatives, positives = np.sort(negatives), np.sort(positives)
+    below = int(np.searchsorted(negatives, positives, "left").sum())
+    not_above = int(np.searchsorted(negatives, positives, "right").sum())
+    return (below + not_above) / (2 * len(negatives) * len(positives))
+
+
+def _class_metrics(correct: int, predicted: int, support: int) -> ClassMetrics:
+    return ClassMetrics(
+        precision=_ratio(correct, predicted),
+        recall=_ratio(correct, support),
+        f1=_ratio(2 * correct, predicted + support),
+        support=support,
+    )
+
+
+def _ratio(part: int, whole: int) -> float:
+    return part / whole if whole else 0.0
