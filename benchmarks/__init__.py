@@ -1,0 +1,1 @@
+"""Margrave against its peers. See README.md in this folder."""

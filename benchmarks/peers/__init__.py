@@ -1,0 +1,1 @@
+"""Code that runs in the peers' own environments. It never imports Margrave."""
