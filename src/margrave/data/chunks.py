@@ -1,0 +1,92 @@
+"""Runs of rows as readers deliver them, and joining them into one."""
+
+import mmap
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from margrave.kernels.rows import SparseRows
+
+HUGE_PAGE = 2 << 20
+
+
+@dataclass
+class Chunk:
+    """Consecutive rows of a data set. A chunk owns its arrays."""
+
+    rows: SparseRows  # offsets from 0; the file's own ids, rising within a row; no zeros
+    labels: np.ndarray  # int32 index into the reader's spellings, or -1 for no label
+    qids: np.ndarray | None  # strings as written, if they were asked for
+    width: int  # the largest id written, plus one
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def concatenate(chunks: Iterable[Chunk]) -> Chunk:
+    """All rows in one chunk. Each is copied once as it comes, and need not be kept."""
+    chunks = iter(chunks)
+    head = list(islice(chunks, 2))
+    if len(head) == 1:
+        return head[0]
+    offsets, labels = _GrowingArray(np.int64), _GrowingArray(np.int32)
+    ids, values = _GrowingArray(np.uint32), _GrowingArray(np.float32)
+    offsets.extend(np.zeros(1, dtype=np.int64))
+    qids, width = [], 0
+    for chunk in chain(head, chunks):
+        offsets.extend(chunk.rows.offsets[1:] + len(ids))
+        ids.extend(chunk.rows.ids)
+        values.extend(chunk.rows.values)
+        labels.extend(chunk.labels)
+        if chunk.qids is not None:
+            qids.append(chunk.qids)
+        width = max(width, chunk.width)
+    rows = SparseRows(offsets.finish(), ids.finish(), values.finish())
+    return Chunk(rows, labels.finish(), np.concatenate(qids) if qids else None, width)
+
+
+class _GrowingArray:
+    """A vector in its own memory map, which Linux can enlarge without copying or touching it."""
+
+    def __init__(self, dtype: type[np.generic]) -> None:
+        self._dtype = np.dtype(dtype)
+        self._length = 0
+        self._memory = _new_map(HUGE_PAGE)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def extend(self, items: np.ndarray) -> None:
+        start = self._length * self._dtype.itemsize
+        needed = start + len(items) * self._dtype.itemsize
+        if needed > len(self._memory):
+            self._enlarge(HUGE_PAGE * (needed * 3 // 2 // HUGE_PAGE + 1), start)
+        np.frombuffer(self._memory, self._dtype, len(items), start)[:] = items
+        self._length += len(items)
+
+    def finish(self) -> np.ndarray:
+        """The vector. The unused end of the map was never touched, so it takes no memory."""
+        return np.frombuffer(self._memory, self._dtype, self._length)
+
+    def _enlarge(self, size: int, used: int) -> None:
+        try:
+            if sys.platform == "linux":
+                self._memory.resize(size)
+            else:
+                old, self._memory = self._memory, _new_map(size)
+                self._memory[:used] = memoryview(old)[:used]
+        except OSError as error:
+            raise MemoryError(f"cannot allocate {size:,} bytes for the data") from error
+
+
+def _new_map(size: int) -> mmap.mmap:
+    if sys.platform != "linux":
+        return mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    with suppress(OSError):  # Linux may be built without huge pages
+        memory.madvise(mmap.MADV_HUGEPAGE)  # faults on small pages cost as much as parsing
+    return memory

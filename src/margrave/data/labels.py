@@ -1,0 +1,181 @@
+"""Labels and the classes they stand for.
+
+If every label is a number, labels compare as numbers, integers exactly: `+1`, `1` and `1.0` are
+one class. If any is a word, all compare as text.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from margrave.errors import DataError
+
+NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+NOT_FINITE = re.compile(r"[-+]?(?:nan|inf|infinity)", re.IGNORECASE)
+EXACT_IN_FLOAT = 2**53
+
+MAX_CLASSES = 100_000
+MAX_FRACTIONAL_CLASSES = 100
+REAL_VALUED = "these look like real-valued targets, not classes"
+
+
+def number_of(spelling: str) -> int | float | None:
+    """The number that a label spells, as an int if it is whole; None for a word."""
+    if not NUMBER.fullmatch(spelling):
+        return None
+    value = float(spelling)
+    if not value.is_integer():
+        return value
+    if abs(value) < EXACT_IN_FLOAT:
+        return int(value)
+    from decimal import Decimal
+
+    return int(Decimal(spelling))
+
+
+def looks_real_valued(fractions: int, rows: float = math.inf) -> bool:
+    """Whether so many distinct labels that are not whole mean measurements; ratings pass."""
+    return fractions > MAX_FRACTIONAL_CLASSES or (fractions > 10 and rows < 4 * fractions)
+
+
+def array_of_numbers(numbers: Sequence[int | float]) -> np.ndarray:
+    """The numbers as int64 or float64, or as objects if neither holds them exactly."""
+    if all(isinstance(number, int) and -(2**63) <= number < 2**63 for number in numbers):
+        return np.array(numbers, dtype=np.int64)
+    exact = all(abs(number) <= EXACT_IN_FLOAT for number in numbers)
+    return np.array(numbers, dtype=np.float64 if exact else object)
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """The classes of a model, in sorted order."""
+
+    names: tuple[str, ...]  # as first spelled in the training data
+    values: np.ndarray  # as `predict` returns them in Python
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Classes) and self.to_json() == other.to_json()
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain lists and strings, for `json.dumps`."""
+        dtype = "str" if self.values.dtype.kind == "U" else self.values.dtype.name
+        return {"names": list(self.names), "values": self.values.tolist(), "dtype": dtype}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Classes":
+        """The inverse of `to_json`; anything else raises KeyError, TypeError or ValueError."""
+        names, values = tuple(saved["names"]), np.array(saved["values"], dtype=saved["dtype"])
+        if values.shape != (len(names),) or not all(isinstance(name, str) for name in names):
+            raise ValueError("the names and values of the classes do not agree")
+        return cls(names, values)
+
+    def subset(self, keep: ArrayLike) -> "Classes":
+        """The classes where the mask `keep` is true."""
+        kept = np.flatnonzero(keep)
+        return Classes(tuple(self.names[index] for index in kept), self.values[kept])
+
+    def match_spellings(self, spellings: Sequence[str]) -> np.ndarray:
+        """The class of each spelling, or -1."""
+        index: dict[object, int] = {name: place for place, name in enumerate(self.names)}
+        if self.values.dtype.kind == "U":
+            return np.array([index.get(spelling, -1) for spelling in spellings], dtype=np.int32)
+        index.update((value, place) for place, value in enumerate(self.values.tolist()))
+        found = [index.get(spelling, index.get(number_of(spelling), -1)) for spelling in spellings]
+        return np.array(found, dtype=np.int32)
+
+    def match_array(self, y: ArrayLike) -> np.ndarray:
+        """The class of each label, or -1."""
+        values, places = _distinct(_checked(y))
+        if values.dtype.kind == "b" and self.values.dtype.kind != "U":
+            values = values.astype(np.int64)
+        return self.match_spellings([_spell(value) for value in values]).take(places)
+
+
+def classes_of_spellings(spellings: Sequence[str]) -> tuple[Classes, np.ndarray]:
+    """The classes that labels from a file stand for, and the class of each spelling."""
+    numbers = [number_of(spelling) for spelling in spellings]
+    as_text = None in numbers
+    keys: Sequence[Any] = spellings if as_text else numbers
+    first_spelling = dict(zip(reversed(keys), reversed(spellings), strict=True))
+    ordered = sorted(first_spelling)
+    place = {key: index for index, key in enumerate(ordered)}
+    values = np.array(ordered, dtype=str) if as_text else array_of_numbers(ordered)
+    classes = Classes(tuple(first_spelling[key] for key in ordered), values)
+    return classes, np.array([place[key] for key in keys], dtype=np.int32)
+
+
+def classes_of_array(y: ArrayLike) -> tuple[Classes, np.ndarray]:
+    """The classes in an array of labels, and the class of each row."""
+    values, places = _distinct(_checked(y))
+    if values.dtype.kind in "fO":
+        fractions = np.count_nonzero(values % 1)
+        if looks_real_valued(int(fractions), len(places)):
+            raise DataError(f"y has {fractions} different labels that are not whole; {REAL_VALUED}")
+    if len(values) > MAX_CLASSES:
+        raise DataError(f"y has more than {MAX_CLASSES:,} different labels; {REAL_VALUED}")
+    return Classes(tuple(_spell(value) for value in values), values), places
+
+
+def _spell(value: Any) -> str:
+    whole = isinstance(value, float | np.floating) and value % 1 == 0
+    return str(int(value) if whole else value)
+
+
+def _checked(y: ArrayLike) -> np.ndarray:
+    """One label a row, as numbers, booleans or str; objects only for very large integers."""
+    labels = np.asarray(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise DataError(f"y must hold one label for each row, but has shape {labels.shape}")
+    if labels.dtype.kind in "OT":
+        labels = _from_objects(labels.tolist())
+    if labels.dtype.kind == "S":
+        labels = np.char.decode(labels, "utf-8")
+    if labels.dtype.kind not in "biufUO":
+        raise DataError(f"labels must be numbers or strings, not {labels.dtype}")
+    if labels.dtype.kind == "f" and not (finite := np.isfinite(labels)).all():
+        raise DataError(f"y[{finite.argmin()}] is NaN or infinite; every row needs a label")
+    return labels
+
+
+def _from_objects(labels: list[Any]) -> np.ndarray:
+    kinds = set(map(type, labels))
+    if all(issubclass(kind, str) for kind in kinds):
+        return np.array(labels, dtype=str)
+    labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
+    for row, label in enumerate(labels):
+        if not isinstance(label, str | int) and not (
+            isinstance(label, float) and math.isfinite(label)
+        ):
+            raise DataError(f"y[{row}] is {label!r}; labels must be strings or finite numbers")
+    if any(issubclass(kind, str) for kind in kinds):
+        return np.array([_spell(label) for label in labels], dtype=str)
+    if all(isinstance(label, bool) for label in labels):
+        return np.array(labels, dtype=bool)
+    return array_of_numbers(labels)
+
+
+def _distinct(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct labels, and each row's place among them."""
+    if labels.dtype.kind in "biuf" and len(labels):
+        low, high = int(labels.min()), int(labels.max())
+        # Whole numbers in a short range are counted, some ten times quicker than sorting them.
+        if high - low < max(len(labels), 1024) and max(-low, high) < EXACT_IN_FLOAT:
+            whole = labels.astype(np.intp)
+            if labels.dtype.kind != "f" or (whole == labels).all():
+                whole -= low
+                present = np.zeros(high - low + 1, dtype=bool)
+                present[whole] = True
+                places = np.cumsum(present, dtype=np.int32) - np.int32(1)
+                return (np.flatnonzero(present) + low).astype(labels.dtype), places.take(whole)
+    values, places = np.unique(labels, return_inverse=True)
+    return values, places.astype(np.int32)

@@ -1,0 +1,159 @@
+"""Reading `id:value` pairs in kernels: a quick way for the usual spellings, a sure way for all.
+
+Text must be padded, since the quick way loads whole words and vectors past a pair's end.
+"""
+
+import numpy as np
+
+from margrave.kernels.jit import inline
+from margrave.kernels.simd import load_word, range_mask, trailing_zeros
+
+TAB, LINE_FEED, RETURN, SPACE, HASH, PLUS, COMMA, MINUS, POINT, ZERO, NINE, COLON = (
+    b"\t\n\r #+,-.09:"
+)
+LETTER_D, LETTER_E = b"de"
+LOWER_CASE = 0x20
+
+MAX_ID = 2**32 - 1
+FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # the least number that rounds to infinity
+POWERS_OF_TEN = np.array([float(10**power) for power in range(81)])
+# Keeps the digit values of a word's first n characters.
+DIGIT_MASKS = np.array([int.from_bytes(b"\x0f" * n, "little") for n in range(9)], dtype=np.uint64)
+WINDOW = 32  # the bytes that `range_mask` looks at
+BEYOND_WINDOW = np.uint64(0xFFFFFFFF << WINDOW)
+
+
+@inline
+def byte_at(text: np.ndarray, at: int) -> int:
+    return np.int64(text[np.uint64(at)])  # type: ignore[return-value]
+
+
+@inline
+def is_digit(byte: int) -> bool:
+    return ZERO <= byte <= NINE
+
+
+@inline
+def ends_token(byte: int) -> bool:
+    return byte <= SPACE or byte == HASH
+
+
+@inline
+def _eight_digits(digits: np.uint64) -> np.int64:
+    """The number whose digits are the word's bytes. Each product joins neighbouring groups."""
+    pairs = ((digits * np.uint64(1 + (10 << 8))) >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
+    fours = ((pairs * np.uint64(1 + (100 << 16))) >> np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
+    return np.int64((fours * np.uint64(1 + (10000 << 32))) >> np.uint64(32))
+
+
+@inline
+def _integer(text: np.ndarray, at: int, count: int) -> np.int64:
+    """The value of one to eight digits."""
+    word = load_word(text, at) << np.uint64(64 - 8 * count)
+    return _eight_digits(word & np.uint64(0x0F0F0F0F0F0F0F0F))
+
+
+@inline
+def _decimals(text: np.ndarray, at: int, count: int) -> np.int64:
+    """The first eight of `count` digits after a point, in units of 1e-8."""
+    return _eight_digits(load_word(text, at) & DIGIT_MASKS[np.uint64(min(count, 8))])
+
+
+@inline
+def _run(breaks: np.uint64, start: int) -> int:
+    """The distance from `start` to the next set bit."""
+    return np.int64(trailing_zeros(breaks >> np.uint64(start)))  # type: ignore[return-value]
+
+
+@inline
+def quick_pair(text: np.ndarray, at: int) -> tuple[int, int, float]:
+    """The length, id and value of a pair like `12:-0.345`; the length is 0 for any other token.
+
+    Bit masks give the lengths of all parts, so that no branch depends on a count of digits, and
+    the next pair can start before this one's arithmetic is done.
+    """
+    length = _run(range_mask(text, at, 0, SPACE) | BEYOND_WINDOW, 0)
+    breaks = ~range_mask(text, at, ZERO, NINE)
+    colon = _run(breaks, 0)
+    negative = byte_at(text, at + colon + 1) == MINUS
+    start = colon + 1 + negative
+    whole = _run(breaks, start)
+    after_point = start + whole + (byte_at(text, at + start + whole) == POINT)
+    decimals = _run(breaks, after_point)
+    if not (
+        after_point + decimals == length
+        and length < WINDOW
+        and byte_at(text, at + colon) == COLON
+        and 1 <= colon <= 8
+        and 1 <= whole <= 7  # with eight decimals, still exact in float64
+        and decimals <= 24
+    ):
+        return 0, 0, 0.0
+    first = at + after_point
+    scaled = float(_integer(text, at + start, whole) * 100000000 + _decimals(text, first, decimals))
+    if decimals > 8:
+        scaled += 1e-8 * _decimals(text, first + 8, decimals - 8)
+        if decimals > 16:
+            scaled += 1e-16 * _decimals(text, first + 16, decimals - 16)
+    return length, int(_integer(text, at, colon)), scaled / (1e8 - 2e8 * negative)
+
+
+@inline
+def _bounded_integer(text: np.ndarray, at: int) -> tuple[int, int]:
+    """The end and value of a run of digits; a value beyond MAX_ID stays beyond it."""
+    value = 0
+    while is_digit(byte_at(text, at)):
+        if value <= MAX_ID:
+            value = 10 * value + byte_at(text, at) - ZERO
+        at += 1
+    return at, value
+
+
+@inline
+def _unsigned_decimal(text: np.ndarray, at: int) -> tuple[int, int, int]:
+    """The end, mantissa and power of ten of digits with an optional point; end 0 if none."""
+    start, mantissa, power, pointed = at, 0, 0, 0
+    while True:
+        byte = byte_at(text, at)
+        if is_digit(byte):
+            if mantissa < 100000000000000000:  # later digits cannot matter to a float32
+                mantissa = 10 * mantissa + byte - ZERO
+                power -= pointed
+            else:
+                power += 1 - pointed
+        elif byte == POINT and not pointed:
+            pointed = 1
+        else:
+            return (at if at - start > pointed else 0), mantissa, power
+        at += 1
+
+
+@inline
+def _after_sign(text: np.ndarray, at: int) -> tuple[int, int]:
+    byte = byte_at(text, at)
+    return at + ((byte == MINUS) | (byte == PLUS)), -1 if byte == MINUS else 1
+
+
+@inline
+def any_pair(text: np.ndarray, at: int) -> tuple[int, int, float]:
+    """The length, id and value of a pair in any spelling; the length is 0 if it is not valid."""
+    digits = at + (byte_at(text, at) == PLUS)
+    colon, feature = _bounded_integer(text, digits)
+    if colon == digits or byte_at(text, colon) != COLON or feature > MAX_ID:
+        return 0, 0, 0.0
+    digits, sign = _after_sign(text, colon + 1)
+    stop, mantissa, power = _unsigned_decimal(text, digits)
+    if stop == 0:
+        return 0, 0, 0.0
+    if LETTER_D <= byte_at(text, stop) | LOWER_CASE <= LETTER_E:  # Fortran writes 1D-3
+        digits, exponent_sign = _after_sign(text, stop + 1)
+        stop, exponent = _bounded_integer(text, digits)
+        if stop == digits:
+            return 0, 0, 0.0
+        power += exponent_sign * exponent
+    # Past the table's end every mantissa gives float32's zero or its infinity.
+    scale = POWERS_OF_TEN[np.uint64(min(abs(power), len(POWERS_OF_TEN) - 1))]
+    value = mantissa * scale if power > 0 else mantissa / scale
+    if value >= FLOAT32_OVERFLOW or not ends_token(byte_at(text, stop)):
+        return 0, 0, 0.0
+    return stop - at, feature, sign * value

@@ -1,0 +1,73 @@
+"""Cutting streams of text into pieces of whole lines, which can then be parsed side by side."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+
+from margrave.data.sources import Stream
+
+MAX_LINE_BYTES = 64 << 20  # some four million features in one row
+PADDING = b" " * 128  # follows every piece, so that kernels may load vectors past its end
+
+
+class LineTooLong(Exception):
+    """The line after the last piece exceeds MAX_LINE_BYTES."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Whole lines in `text[:size]`, the last with its line break, followed by PADDING."""
+
+    text: bytearray
+    size: int
+    source: int  # index among the sources
+    progress: int  # stored bytes read so far, over all sources
+
+
+class Cutter:
+    """Reads sources in turn. Where it cuts depends on their bytes and `piece_bytes` alone."""
+
+    def __init__(self, sources: Sequence[str], piece_bytes: int) -> None:
+        self.source = 0  # the one being read
+        self._sources = sources
+        self._piece_bytes = min(piece_bytes, MAX_LINE_BYTES)
+        self._spare: list[bytearray] = []
+
+    def pieces(self) -> Generator[Piece, None, None]:
+        """At least one piece for each source, even an empty one."""
+        progress = 0
+        for source, name in enumerate(self._sources):
+            self.source = source
+            with Stream(name) as stream:
+                for text, size in self._cut(stream):
+                    yield Piece(text, size, source, progress + stream.position)
+                progress += stream.position
+
+    def recycle(self, piece: Piece) -> None:
+        """Take back a piece's buffer, which saves the page faults of a new one."""
+        if len(piece.text) == self._piece_bytes + 1 + len(PADDING):
+            self._spare.append(piece.text)
+
+    def _cut(self, stream: Stream) -> Generator[tuple[bytearray, int], None, None]:
+        unfinished = bytearray()  # the start of a line whose end has not been read yet
+        while True:
+            if len(unfinished) > MAX_LINE_BYTES:
+                raise LineTooLong(f"the line is longer than the limit, {MAX_LINE_BYTES >> 20} MiB")
+            room = min(max(self._piece_bytes, 2 * len(unfinished)), MAX_LINE_BYTES + 2)
+            text = self._buffer(room)
+            text[: len(unfinished)] = unfinished
+            filled = len(unfinished) + stream.fill(memoryview(text)[len(unfinished) : room])
+            if filled < room:
+                text[filled : filled + 1 + len(PADDING)] = b"\n" + PADDING
+                yield text, filled + 1
+                return
+            # A carriage return in the last place may be the first half of CRLF.
+            size = text.rfind(b"\n", 0, filled) + 1 or text.rfind(b"\r", 0, filled - 1) + 1
+            unfinished = text[size:filled]
+            if size:
+                text[size : size + len(PADDING)] = PADDING
+                yield text, size
+
+    def _buffer(self, room: int) -> bytearray:
+        if room == self._piece_bytes and self._spare:
+            return self._spare.pop()
+        return bytearray(room + 1 + len(PADDING))

@@ -1,0 +1,147 @@
+"""Where data comes from: files, patterns, URLs and standard input, as streams of bytes."""
+
+import glob
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from margrave.errors import DataError
+
+Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+STANDARD_INPUT = "-"
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".lzma": "xz", ".zst": "zstd", ".zstd": "zstd"}
+
+
+def is_paths(data: object) -> bool:
+    """Whether `data` names files, rather than holding rows."""
+    names = data if isinstance(data, list | tuple) else [data]
+    return len(names) > 0 and all(isinstance(name, str | os.PathLike) for name in names)
+
+
+def expand(paths: Paths) -> list[str]:
+    """The sources that `paths` name, with each pattern replaced by its matches, sorted."""
+    names = [paths] if isinstance(paths, str | os.PathLike) else paths
+    if not names:
+        raise DataError("no data file was given")
+    return [match for name in names for match in _matches(os.fspath(name))]
+
+
+def display_name(source: str) -> str:
+    """What messages call a source."""
+    return "standard input" if source == STANDARD_INPUT else source
+
+
+def stored_size(source: str) -> int | None:
+    """The bytes that a local file takes, compressed or not; None for pipes and URLs."""
+    if source == STANDARD_INPUT or _is_url(source):
+        return None
+    with _reading(source):
+        status = Path(source).stat()
+    return status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
+class Stream:
+    """An open source, decompressed if its name ends like an archive's. A context manager."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._delivered = 0
+        self._stored_position: Callable[[], int] | None = None
+        codec = CODECS.get(Path(source.split("?")[0] if _is_url(source) else source).suffix.lower())
+        with _reading(source), ExitStack() as opened:
+            self._file: Any = _open_stored(source, opened)
+            if codec:
+                from fsspec.compression import compr
+
+                if stored_size(source) is not None:
+                    self._stored_position = self._file.tell
+                self._file = opened.enter_context(compr[codec](self._file, mode="rb"))
+            self._opened = opened.pop_all()
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._opened.close()
+
+    @property
+    def position(self) -> int:
+        """How far reading has come, in the bytes that `stored_size` counts where it can."""
+        return self._stored_position() if self._stored_position else self._delivered
+
+    def fill(self, buffer: memoryview) -> int:
+        """Read into `buffer` and return the count, which falls short only at the end."""
+        filled = 0
+        with _reading(self._source):
+            while filled < len(buffer) and (count := self._file.readinto(buffer[filled:])):
+                filled += count
+        self._delivered += filled
+        return filled
+
+
+def _is_url(name: str) -> bool:
+    return "://" in name and not os.path.lexists(name)
+
+
+def _matches(name: str) -> list[str]:
+    if name == STANDARD_INPUT or os.path.lexists(name):
+        return [name]
+    if _is_url(name):
+        # In a web address "?" starts the query, and there is no listing to match against.
+        if name.startswith(("http://", "https://")) or not glob.has_magic(name):
+            return [name]
+        import fsspec
+
+        with _reading(name):
+            system, pattern = fsspec.url_to_fs(name)
+            if system.exists(pattern):
+                return [name]
+            matches = [system.unstrip_protocol(match) for match in system.glob(pattern)]
+    else:
+        name = os.path.expanduser(name)  # noqa: PTH111 (Path would rewrite the rest of the name)
+        matches = glob.glob(name, recursive=True)  # noqa: PTH207 (Path takes no absolute pattern)
+    if not matches:
+        cause = "no file matches this pattern" if glob.has_magic(name) else "no such file"
+        raise DataError(f"{name}: {cause}")
+    return sorted(matches)
+
+
+def _open_stored(source: str, opened: ExitStack) -> Any:
+    if source == STANDARD_INPUT:
+        return sys.stdin.buffer
+    if not _is_url(source):
+        return opened.enter_context(Path(source).open("rb"))
+    import fsspec
+
+    system, path = fsspec.url_to_fs(source)
+    # One streamed request works with every web server; ranges do not.
+    options = {"block_size": 0} if source.startswith(("http://", "https://")) else {}
+    return opened.enter_context(system.open(path, "rb", **options))
+
+
+@contextmanager
+def _reading(source: str) -> Iterator[None]:
+    """Report a failure to read as a DataError. Each codec and file system has its own types."""
+    try:
+        yield
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:
+        raise DataError(f"{display_name(source)}: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, EOFError):
+        return "the archive is cut off before its end"
+    if isinstance(error, FileNotFoundError):
+        return f"cannot be read ({error.__cause__})" if error.__cause__ else "no such file"
+    if isinstance(error, IsADirectoryError):
+        return "this is a folder; name its files, or give a pattern such as 'folder/*.svm'"
+    return (
+        f"cannot be read ({getattr(error, 'strerror', None) or str(error) or type(error).__name__})"
+    )

@@ -1,0 +1,74 @@
+"""The growing list of the labels that a reader has met, each checked when it first comes."""
+
+import math
+import re
+
+from margrave.data.labels import (
+    MAX_CLASSES,
+    NOT_FINITE,
+    REAL_VALUED,
+    looks_real_valued,
+    number_of,
+)
+from margrave.data.svmlight_faults import quoted
+
+INVISIBLE = re.compile(r"[\s\x7f\u200b\ufeff]")
+
+
+class BadLabel(Exception):
+    """A label is refused. The reader adds the file and line."""
+
+
+class Spellings:
+    """Numbers labels in the order they come. With `as_classes`, their count stays bounded."""
+
+    def __init__(self, as_classes: bool) -> None:
+        self.names: list[str] = []
+        self.index: dict[bytes, int] = {b"": -1}  # a row with no label
+        self.last_fraction = ""
+        self._as_classes = as_classes
+        self._fractions: set[float] = set()
+        self._has_words = False
+
+    def add(self, token: bytes) -> int:
+        """Check a label that is not in `index` yet, and give it the next number."""
+        try:
+            name = token.decode()
+        except UnicodeDecodeError:
+            shown = quoted(token.decode(errors="replace"))
+            raise BadLabel(f"the label {shown} is not UTF-8; save the file as UTF-8") from None
+        number = number_of(name)
+        if number is None:
+            _check_word(name)
+            self._has_words = True
+        elif isinstance(number, float) and math.isinf(number):
+            raise BadLabel(f"the label {quoted(name)} is too large a number")
+        elif isinstance(number, float) and self._as_classes:
+            self._fractions.add(number)
+            self.last_fraction = name
+            self.refuse_real_values()
+        if self._as_classes and len(self.names) == MAX_CLASSES:
+            raise BadLabel(f"there are more than {MAX_CLASSES:,} different labels; {REAL_VALUED}")
+        self.index[token] = len(self.names)
+        self.names.append(name)
+        return self.index[token]
+
+    def refuse_real_values(self, rows: float = math.inf) -> None:
+        """Raise BadLabel if the labels so far, in this many rows, cannot be classes."""
+        if not self._has_words and looks_real_valued(len(self._fractions), rows):
+            raise BadLabel(
+                f"{quoted(self.last_fraction)} is one of {len(self._fractions)} different labels "
+                f"that are not whole; {REAL_VALUED}"
+            )
+
+
+def _check_word(name: str) -> None:
+    if NOT_FINITE.fullmatch(name):
+        raise BadLabel(f"the label is {quoted(name)}; NaN and infinity cannot be labels")
+    if "," in name:
+        raise BadLabel(
+            f"the label {quoted(name)} has a comma: a decimal comma must be a point, "
+            "and multi-label rows are not supported"
+        )
+    if INVISIBLE.search(name):
+        raise BadLabel(f"the label {quoted(name)} holds an invisible character")
