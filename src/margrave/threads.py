@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
+from threading import Event
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -19,38 +20,55 @@ def available_cores() -> int:
 
 
 @cache
-def _pool(process_id: int) -> ThreadPoolExecutor:
-    """One pool per process, since threads do not survive a fork. It grows on demand."""
-    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="margrave")
+def _pool(process_id: int, threads: int) -> ThreadPoolExecutor:
+    """Pools are kept by process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="margrave")
 
 
 def parallel_map(
-    function: Callable[[Item], Result], items: Sequence[Item], threads: int
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    threads: int,
+    stop: Event | None = None,
 ) -> list[Result]:
-    """`function` of each item, in order. The calling thread is one of the `threads`."""
+    """`function` of each item, in order. Calls may nest: inner ones use whatever thread is idle.
+
+    Long items watch `stop`, which is set on an error or Ctrl-C. The caller then only waits, which
+    leaves its core to inner calls; otherwise it takes a share of the items itself.
+    """
     if threads < 2 or len(items) < 2:
         return [function(item) for item in items]
     results: dict[int, Result] = {}
     waiting = list(range(len(items)))[::-1]
 
-    def work() -> None:
-        try:
-            while True:
-                try:
-                    index = waiting.pop()
-                except IndexError:
-                    return
-                results[index] = function(items[index])
-        finally:
-            waiting.clear()  # after an error or Ctrl-C, start nothing more
+    def abandon() -> None:
+        waiting.clear()
+        if stop:
+            stop.set()
 
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(min(threads, len(items)) - 1)]
+    def work() -> None:
+        while True:
+            try:
+                index = waiting.pop()
+            except IndexError:
+                return
+            try:
+                results[index] = function(items[index])
+            except BaseException:
+                abandon()
+                raise
+
+    pool = _pool(os.getpid(), threads)
+    helpers = [pool.submit(work) for _ in range(min(threads, len(items)) - (stop is None))]
     try:
+        if stop:
+            wait(helpers)
         work()
     finally:
-        started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
-    for helper in started:
+        abandon()
+        helpers = [helper for helper in helpers if not helper.cancel()]
+        wait(helpers)
+    for helper in helpers:
         helper.result()
     return [results[index] for index in range(len(items))]
 

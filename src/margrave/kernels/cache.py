@@ -137,3 +137,9 @@ def _machine() -> tuple:
         llvmlite.__version__,
         object.__basicsize__,
     )
+
+
+def register_bytes() -> int:
+    """The length of this processor's vector registers."""
+    features = llvm.get_host_cpu_features()
+    return 64 if features.get("avx512f") else 32 if features.get("avx") else 16

@@ -3,14 +3,14 @@
 import inspect
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, wraps
 from itertools import count
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, overload_method, register_jitable
+from numba.extending import intrinsic, models, overload_method, register_jitable, register_model
 
 from margrave.kernels.jit import HELPERS
 from margrave.kernels.lowering import Vector, make_array
@@ -65,23 +65,23 @@ def _numba_type(described: Any) -> Any:
             element = Vector(numba.from_dtype(dtype), width)
             return types.Array(element, dimensions, "C", aligned=False)
     tuple_class, *members = described
-    for name, member in vars(tuple_class).items():
-        if inspect.isfunction(member) and not name.startswith("_"):
-            _expose_method(name, member.__code__.co_argcount)
-    return types.BaseTuple.from_types([_numba_type(member) for member in members], tuple_class)
+    kinds = [_numba_type(member) for member in members]
+    if tuple_class is tuple:
+        return types.BaseTuple.from_types(kinds)
+    return _type_with_methods(tuple_class)(kinds, tuple_class)
 
 
 @cache
-def _expose_method(name: str, arity: int) -> None:
-    """Let kernels call the method of this name on any named tuple whose class has it."""
-
-    def select(instance: Any, *arguments: Any) -> Any:
-        return getattr(instance.instance_class, name, None)
-
-    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    parameters = [inspect.Parameter(f"argument{index}", kind) for index in range(arity)]
-    select.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    overload_method(types.BaseNamedTuple, name, jit_options=_OPTIONS, strict=False)(select)
+def _type_with_methods(tuple_class: type) -> type:
+    """A Numba type for one class of named tuples, on which kernels can call its methods."""
+    always_true = {"__bool__": lambda self: True}  # or Numba drops `self` for an empty tuple
+    kind = type(tuple_class.__name__, (types.NamedTuple,), always_true)
+    register_model(kind)(models.TupleModel)
+    for name, method in vars(tuple_class).items():
+        if inspect.isfunction(method) and not name.startswith("_"):
+            select = wraps(method)(lambda *arguments, method=method: method)
+            overload_method(kind, name, jit_options=_OPTIONS, strict=False)(select)
+    return kind
 
 
 def _unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:

@@ -254,6 +254,20 @@ def _spread(call: _Call) -> Any:
     return call.shuffle(values, [lane // width for lane in range(pack.width)])
 
 
+@_rule(simd.load_within, lambda values, at, model: model)
+def _load_within(call: _Call) -> Any:
+    builder, width = call.builder, call.result.width
+    loaded, positions = Vector(call.kinds[0].dtype, width), Vector(types.int32, width)
+    left = builder.sub(call.array(0).nitems, call.argument(1, types.int64))
+    left = builder.select(builder.icmp_signed("<", left, _WORD(width)), left, _WORD(width))
+    limit = call.convert(left, types.int64, positions)
+    inside = builder.icmp_signed("<", limit.type(list(range(width))), limit)
+    kind = call.context.get_value_type(loaded)
+    name = f"masked.load.v{width}f{loaded.scalar.bitwidth}.p0"
+    values = call.intrinsic(name, kind, call.address(), _INT(1), inside, kind(None))
+    return call.convert(values, loaded, call.result)
+
+
 @_rule(simd.repeat, lambda vector: vector.pack)
 def _repeat(call: _Call) -> Any:
     width = call.kinds[0].width
@@ -287,3 +301,17 @@ def _byte_mask(call: _Call) -> Any:
 @_rule(simd.trailing_zeros, lambda word: types.uint64)
 def _trailing_zeros(call: _Call) -> Any:
     return call.builder.cttz(call.argument(0, types.uint64), ir.IntType(1)(0))
+
+
+@_rule(simd.range_mask, lambda text, at, low, high: types.uint64)
+def _range_mask(call: _Call) -> Any:
+    builder = call.builder
+    low, high = (call.argument(at, Vector(types.uint8, 32)) for at in (2, 3))
+    above_low = builder.sub(call.load(low.type), low)  # wraps around for the bytes below
+    inside = builder.icmp_unsigned("<=", above_low, builder.sub(high, low))
+    return builder.zext(builder.bitcast(inside, _INT), _WORD)
+
+
+@_rule(simd.count_ones, lambda word: types.int64)
+def _count_ones(call: _Call) -> Any:
+    return call.builder.ctpop(call.argument(0, types.uint64))

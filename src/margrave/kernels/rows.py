@@ -10,10 +10,20 @@ import numpy as np
 from numpy import uint64
 
 from margrave.kernels import simd
+from margrave.kernels.jit import inline
 from margrave.kernels.simd import Vector
 
 _LINE = 16  # ids or values in a cache line
 _PREFETCHED = 128  # entries of a row; the processor's own prefetcher takes over from there
+
+
+@inline
+def _sum_of_squares(values: np.ndarray, weights: Any) -> float:
+    squares = simd.like(simd.packed(weights), 0)
+    for at in range(0, len(values), simd.width(squares)):
+        part = simd.load_within(values, at, squares)
+        squares += part * part
+    return simd.total(squares)
 
 
 class SparseRows(NamedTuple):
@@ -54,6 +64,11 @@ class SparseRows(NamedTuple):
         start, stop = self.span(row)
         for at in range(start, stop):
             weights[ids[at]] += values[at] * scale
+
+    def squared_norm(self, row: Any, weights: Any) -> float:
+        """‖x‖², in the precision of `weights`."""
+        start, stop = self.span(row)
+        return _sum_of_squares(self.values[start:stop], weights)
 
     def copy_to(self, row: Any, dense: np.ndarray) -> None:
         """Write a row's entries into an array of zeros."""
@@ -115,6 +130,9 @@ class DenseRows(NamedTuple):
             packs[uint64(at)] += simd.spread(x, at * step, weights) * scales
         for at in range(count * step, len(x)):
             weights[uint64(at)] += x[uint64(at)] * scale
+
+    def squared_norm(self, row: Any, weights: Any) -> float:
+        return _sum_of_squares(self.values[uint64(row)], weights)
 
     def copy_to(self, row: Any, dense: np.ndarray) -> None:
         x = self.values[uint64(row)]

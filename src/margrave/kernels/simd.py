@@ -90,11 +90,15 @@ def exponent(vector: Vector) -> Vector:
 
 
 def packed(array: Any) -> Any:
-    """An array's memory as vectors of PACK_BYTES, without the remainder."""
+    """An array's memory as vectors of at least PACK_BYTES, without the remainder."""
 
 
 def spread(values: np.ndarray, at: Any, array: Any) -> Vector:
     """Values from `at` on, each repeated to line up with the vectors in a pack of `array`."""
+
+
+def load_within(values: np.ndarray, at: Any, model: Vector) -> Vector:
+    """Values from `at` on in the type of `model`, with zeros for those past the array's end."""
 
 
 def repeat(vector: Vector) -> Vector:
@@ -119,3 +123,11 @@ def byte_mask(text: np.ndarray, at: Any, byte: Any) -> np.uint64:
 
 def trailing_zeros(word: Any) -> np.uint64:
     """The zero bits below the lowest set bit of a 64-bit word; 64 for zero."""
+
+
+def range_mask(text: np.ndarray, at: Any, low: Any, high: Any) -> np.uint64:
+    """Bit i is set where low <= text[at + i] <= high, for 32 bytes. Never bounds-checked."""
+
+
+def count_ones(word: Any) -> int:
+    """The set bits of a 64-bit word."""

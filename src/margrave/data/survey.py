@@ -1,0 +1,116 @@
+"""What training must know of its rows before it starts: their shape, and the ids in use."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint32, uint64
+
+from margrave.data.arrays import largest_magnitude
+from margrave.data.dataset import Shape
+from margrave.kernels.jit import kernel
+from margrave.kernels.rows import DenseRows, Rows, SparseRows
+from margrave.threads import even_ranges, parallel_map, useful_threads
+
+_SAMPLE_ROWS = 512
+_SMALL_TABLE = 1 << 20  # ids below this, or below the entry count, are looked up by position
+_WORTH_RENUMBERING = 0.6  # the share of ids in use below which the gaps cost more than a copy
+
+
+class Columns(NamedTuple):
+    ids: np.ndarray  # uint32, sorted: the columns that are not all zero
+    positions: np.ndarray  # uint32: the feature that stands for each in the rows
+    features: int
+
+
+@kernel
+def _mark_ids(rows: Rows, start: int, stop: int, last_row: np.ndarray) -> int:
+    """Note the last row, from 1, that uses each id. Returns how often a row repeats an id."""
+    repeats = 0
+    for row in range(start, stop):
+        stamp = uint32(row + 1)
+        first, end = rows.span(row)
+        for position in range(first, end):
+            feature, value = rows.entry(row, position)
+            last = last_row[feature]
+            repeats += last == stamp
+            last_row[feature] = stamp if value != 0 else last
+    return repeats
+
+
+@kernel
+def _sample_moments(rows: Rows, stride: int, sums: np.ndarray) -> None:
+    for row in range(0, rows.size(), max(stride, 1)):
+        first, end = rows.span(row)
+        sums[0] += rows.squared_norm(row, sums)
+        sums[1] += float(end - first) ** 2
+        sums[2] += 1
+
+
+@kernel
+def _translate(ids: np.ndarray, table: np.ndarray, translated: np.ndarray) -> None:
+    for at in range(len(ids)):
+        translated[uint64(at)] = table[ids[uint64(at)]]
+
+
+def measure(rows: Rows, features: int, threads: int) -> Shape:
+    sums = np.zeros(3)
+    _sample_moments(rows, rows.size() // _SAMPLE_ROWS, sums)
+    return Shape(
+        rows=rows.size(),
+        features=features,
+        entries=rows.values.size,
+        dense=isinstance(rows, DenseRows),
+        largest=largest_magnitude(rows.values, threads),
+        mean_square_norm=sums[0] / sums[2],
+        mean_square_length=sums[1] / sums[2],
+    )
+
+
+def compact(rows: Rows, width: int, threads: int) -> tuple[Rows, Columns]:
+    """Rows whose features take memory by the ids that occur. The given arrays stay unchanged."""
+    names = None
+    if isinstance(rows, SparseRows) and width > max(_SMALL_TABLE, len(rows.ids)):
+        from margrave.data.features import IdTable
+
+        table, numbers = IdTable(), np.empty_like(rows.ids)
+        table.number(rows.ids, numbers)
+        rows, names, width = rows._replace(ids=numbers), table.ids, len(table)
+
+    used, repeats = _used_ids(rows, width, threads)
+    if isinstance(rows, SparseRows) and repeats:
+        rows = _sum_repeats(rows, width)
+    ids = used if names is None else names[used]
+    if isinstance(rows, DenseRows) or (names is None and len(used) >= _WORTH_RENUMBERING * width):
+        return rows, Columns(ids, used, width)
+
+    order = np.argsort(ids)
+    positions, new_ids = np.arange(len(ids), dtype=uint32), np.empty_like(rows.ids)
+    translation = np.full(width, len(ids), uint32)  # explicit zeros may name an unused id
+    translation[used[order]] = positions
+    _translate(rows.ids, translation, new_ids)
+    return rows._replace(ids=new_ids), Columns(ids[order], positions, len(ids) + 1)
+
+
+def _used_ids(rows: Rows, width: int, threads: int) -> tuple[np.ndarray, int]:
+    threads = useful_threads(threads, rows.values.size - 2 * width)
+
+    def mark(span: tuple[int, int]) -> tuple[np.ndarray, int]:
+        last_row = np.zeros(width, uint32)
+        repeats = _mark_ids(rows, *span, last_row)
+        return last_row != 0, repeats
+
+    marks, repeats = zip(*parallel_map(mark, even_ranges(rows.size(), threads), threads), strict=True)
+    return np.flatnonzero(np.logical_or.reduce(marks)).astype(uint32), sum(repeats)
+
+
+def _sum_repeats(rows: SparseRows, width: int) -> SparseRows:
+    """SciPy lets a row repeat a column, and means the sum."""
+    from scipy.sparse import csr_array
+
+    from margrave.data.arrays import as_rows
+
+    matrix = csr_array((rows.values, rows.ids, rows.offsets), (rows.size(), width), copy=True)
+    matrix.sum_duplicates()
+    summed, _ = as_rows(matrix)
+    assert isinstance(summed, SparseRows)
+    return summed

@@ -1,0 +1,89 @@
+"""Row and class weights. A weight of k acts as k copies of the row, in every lane."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margrave.data.arrays import numeric_array
+from margrave.data.labels import Classes
+from margrave.errors import DataError, OptionError
+from margrave.options import COST_RANGE
+
+
+class Weighting(NamedTuple):
+    """The classes that have any weight, and how labels become the targets of blocks."""
+
+    classes: Classes
+    shares: np.ndarray  # of the rows, by class
+    table: np.ndarray  # float32 [labels, 2]: each label's class (or -1) and weight
+    heaviest: float  # a bound on any row's weight
+
+    def targets(self, labels: np.ndarray, row_weights: np.ndarray | None) -> np.ndarray:
+        targets = self.table.view(np.uint64)[:, 0].take(labels).view(np.float32).reshape(-1, 2)
+        if row_weights is not None:
+            targets[:, 1] *= row_weights
+        return targets
+
+
+class Tally(NamedTuple):
+    """What the rows of each label add up to."""
+
+    rows: np.ndarray
+    weights: np.ndarray
+    heaviest: float
+
+    @classmethod
+    def of(cls, labels: np.ndarray, row_weights: np.ndarray | None, count: int) -> "Tally":
+        rows = np.bincount(labels, minlength=count)
+        if row_weights is None:
+            return cls(rows, rows, 1.0)
+        return cls(rows, np.bincount(labels, row_weights, count), float(row_weights.max(initial=0)))
+
+
+def weigh(
+    classes: Classes,
+    class_of_label: np.ndarray,
+    tally: Tally,
+    class_weight: str | Mapping[Any, float] | None,
+    source: str,
+) -> Weighting:
+    totals = np.bincount(class_of_label, tally.weights, len(classes))
+    factors = np.ones(len(classes))
+    if class_weight == "balanced":
+        np.divide(totals.sum(), np.count_nonzero(totals) * totals, factors, where=totals > 0)
+    elif isinstance(class_weight, Mapping):
+        factors[_named_classes(classes, list(class_weight))] = list(class_weight.values())
+    kept = totals * factors > 0
+    if np.count_nonzero(kept) < 2:
+        found = f"only one class, {classes.names[kept.argmax()]}," if kept.any() else "no class"
+        weighted = "" if kept.all() else " with a weight above zero,"
+        raise DataError(f"{source} has {found}{weighted} and training needs at least two")
+    heaviest = tally.heaviest * float(factors.max())
+    if max(heaviest, factors.max()) > COST_RANGE[1]:
+        raise DataError(f"a row's weight times its class's must not pass {COST_RANGE[1]:g}")
+    table = np.stack([np.where(kept, np.cumsum(kept) - 1, -1), factors], axis=1)
+    rows = np.bincount(class_of_label, tally.rows, len(classes))[kept]
+    table = table.astype(np.float32)[class_of_label]
+    return Weighting(classes.subset(kept), rows / rows.sum(), table, heaviest)
+
+
+def _named_classes(classes: Classes, labels: list[Any]) -> list[int]:
+    places = [int(classes.match_array([label])[0]) for label in labels]
+    for at, (label, place) in enumerate(zip(labels, places, strict=True)):
+        if place < 0:
+            known = ", ".join(classes.names[:10]) + (", ..." if len(classes) > 10 else "")
+            raise OptionError(f"a class weight names {label}, but the classes are {known}")
+        if place in places[:at]:
+            raise OptionError(f"the class {classes.names[place]} is given two weights")
+    return places
+
+
+def checked_row_weights(given: Any) -> np.ndarray:
+    weights = numeric_array(given, "weights")
+    if weights.ndim != 1 or weights.dtype.kind not in "biuf":
+        raise DataError("weights must hold one number for each row")
+    if not (fine := (weights >= 0) & (weights <= np.float64(COST_RANGE[1]))).all():
+        row = int(fine.argmin())
+        raise DataError(f"weights[{row}] is {weights[row]}; it must be from 0 to {COST_RANGE[1]:g}")
+    return weights.astype(np.float32)

@@ -1,0 +1,32 @@
+"""Counter-based random numbers: the same key and counter always give the same draw."""
+
+import numpy as np
+from numpy import uint64
+
+from margrave.kernels.jit import inline, kernel
+
+
+@inline
+def draw(key: int, counter: int) -> uint64:
+    """32 random bits, by the SplitMix64 mixing function (Steele, Lea and Flood, 2014)."""
+    bits = uint64(key) + uint64(counter) * uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return bits >> uint64(32)
+
+
+@kernel
+def shuffle(items: np.ndarray, key: int) -> None:
+    """Put fewer than 2^32 items in a random order."""
+    for last in range(1, len(items)):
+        other = (draw(key, last) * uint64(last + 1)) >> uint64(32)
+        items[uint64(last)], items[other] = items[other], items[uint64(last)]
+
+
+def subkey(*numbers: int) -> int:
+    """A key for `draw` from a seed and whatever tells its uses apart."""
+    key = 0
+    for number in numbers:
+        key = (key + number + 1) * 0xD1342543DE82EF95 % 2**64
+        key ^= key >> 29
+    return key >> 1

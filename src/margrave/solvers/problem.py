@@ -1,0 +1,146 @@
+"""The problem that solvers share, the lanes that they work on, and the answer that they fill in."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64
+from numpy.typing import DTypeLike
+
+from margrave.data.dataset import Dataset
+from margrave.kernels import simd
+from margrave.kernels.jit import kernel
+from margrave.kernels.losses import Loss
+from margrave.kernels.simd import Vector, aligned_zeros, vectors
+from margrave.progress import Progress
+
+
+class Terms(NamedTuple):
+    """How a row enters the problems of a tile's lanes."""
+
+    loss: Loss
+    C: float
+    bias: float  # the constant feature: 1, or 0 for none
+    classes: Any  # one vector: the positive class of each lane
+
+    def sign(self, targets: np.ndarray, row: Any) -> Vector:
+        """y in each lane."""
+        classes = self.classes[0]
+        return simd.where(classes == targets[uint64(row), 0], simd.like(classes, 1), -1)
+
+    def cost(self, targets: np.ndarray, row: Any) -> Vector:
+        """c in each lane."""
+        return simd.like(self.classes, self.C * targets[uint64(row), 1])
+
+
+@dataclass
+class Problem:
+    """One binary problem for each lane, and the best that is known of each."""
+
+    data: Dataset
+    positives: np.ndarray  # each lane's positive class
+    positive_share: np.ndarray  # and its share of the rows
+    positions: np.ndarray  # the features whose weights are wanted
+    loss: Loss
+    C: float
+    bias: bool
+    tol: float
+    most_passes: int | None
+    seed: int
+    threads: int
+    progress: Progress
+
+    weights: np.ndarray = field(init=False)  # float32 [positions, lanes]
+    biases: np.ndarray = field(init=False)
+    objectives: np.ndarray = field(init=False)  # at those weights
+    bounds: np.ndarray = field(init=False)  # dual values: no weights do better
+    passes: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        lanes = len(self.positives)
+        self.weights = np.zeros((len(self.positions), lanes), np.float32)
+        self.biases = np.zeros(lanes, np.float32)
+        self.objectives, self.bounds = np.full(lanes, np.inf), np.zeros(lanes)
+        self.passes = np.zeros(lanes, np.int64)
+        self._latest_gaps = np.ones(lanes)
+
+    def gaps(self) -> np.ndarray:
+        return relative_gaps(self.objectives, self.bounds)
+
+    def report(self, lanes: np.ndarray, gaps: np.ndarray) -> None:
+        """Count a pass of some lanes, and show their gaps, which may be estimates."""
+        self.passes[lanes] += 1
+        latest = self._latest_gaps
+        latest[lanes] = gaps
+        finished = np.count_nonzero(latest <= self.tol)
+        self.progress.training(int(self.passes.max()), float(latest.max()), finished, len(latest))
+
+
+def relative_gaps(objectives: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """(primal − dual) / primal, from 0 to 1."""
+    return np.maximum(1 - np.maximum(bounds, 0) / np.maximum(objectives, 1e-300), 0)
+
+
+class Tile:
+    """Lanes that are solved together, with weights [features + 1, width]; the last is the bias.
+
+    The width is a power of two. Lanes past the real ones never learn, so their weights stay zero.
+    """
+
+    def __init__(self, problem: Problem, lanes: np.ndarray, width: int, dtype: DTypeLike) -> None:
+        self.problem, self.lanes, self.width, self.dtype = problem, lanes, width, dtype
+        self.real = np.arange(width) < len(lanes)
+        classes = self.vector(self.padded(problem.positives[lanes]))
+        self.terms = Terms(problem.loss, problem.C, float(problem.bias), classes)
+        self.weights = self.per_feature()
+
+    def padded(self, values: np.ndarray) -> np.ndarray:
+        padded = np.zeros(self.width, values.dtype)
+        padded[: len(values)] = values
+        return padded
+
+    def vector(self, values: np.ndarray) -> Any:
+        """One value for each lane, as a kernel takes them."""
+        return vectors(values.astype(self.dtype)[None])
+
+    def per_feature(self) -> np.ndarray:
+        return aligned_zeros((self.problem.data.shape.features + 1, self.width), self.dtype)
+
+    def inner(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Each lane's inner product, in float64."""
+        products = np.empty((1, self.width))
+        _inner(vectors(first), vectors(second), vectors(products))
+        return products[0]
+
+    def load(self) -> None:
+        """Start from the best weights known."""
+        problem, count = self.problem, len(self.lanes)
+        self.weights[problem.positions, :count] = problem.weights[:, self.lanes]
+        self.weights[-1, :count] = problem.biases[self.lanes]
+
+    def save(self, objectives: np.ndarray, bounds: np.ndarray) -> None:
+        """Record the weights where they beat the best known. They must be exact in float32."""
+        problem, lanes, count = self.problem, self.lanes, len(self.lanes)
+        problem.bounds[lanes] = np.fmax(problem.bounds[lanes], bounds[:count])
+        better = np.flatnonzero(objectives[:count] < problem.objectives[lanes])
+        problem.objectives[lanes[better]] = objectives[better]
+        problem.biases[lanes[better]] = self.weights[-1, better]
+        _copy_lanes(self.weights, problem.positions, better, lanes[better], problem.weights)
+
+
+@kernel
+def _inner(first: Any, second: Any, products: Any) -> None:
+    total = simd.like(products, 0)
+    for feature in range(len(first)):
+        total += simd.double(first[uint64(feature)]) * second[uint64(feature)]
+    products[0] = total
+
+
+@kernel
+def _copy_lanes(
+    source: np.ndarray, positions: np.ndarray, slots: np.ndarray, lanes: np.ndarray, out: np.ndarray
+) -> None:
+    for feature in range(len(positions)):
+        given, wanted = source[positions[uint64(feature)]], out[uint64(feature)]
+        for at in range(len(slots)):
+            wanted[uint64(lanes[uint64(at)])] = given[uint64(slots[uint64(at)])]
