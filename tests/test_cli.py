@@ -73,21 +73,23 @@ def test_train_refuses_before_reading(cli, pets, tmp_path, flags, status, cause)
     assert not list(tmp_path.iterdir())
 
 
-def test_predict_spells_labels_as_training_did(cli, tmp_path):
+def test_predict_spells_labels_as_training_did(cli, capfd, tmp_path):
     (tmp_path / "train").write_text("+1 1:1\n-1 2:1\n")
     (tmp_path / "bare").write_text("2:1\n1:1 99:1\n")
     cli("train", tmp_path / "train", "-o", tmp_path / "m")
-    assert cli("predict", tmp_path / "m", tmp_path / "bare").stdout == "-1\n+1\n"
-    assert cli("predict", tmp_path / "m", tmp_path / "bare", "--scores").stdout.startswith(
-        "-1\t+1\n"
-    )
-    refused = cli("predict", tmp_path / "m", tmp_path / "bare", "--probabilities", status=1)
-    assert (refused.stdout, "logistic" in refused.stderr) == ("", True)
+    predict = ("predict", tmp_path / "m", tmp_path / "bare")
+    cli(*predict)
+    assert capfd.readouterr().out == "-1\n+1\n"
+    cli(*predict, "--scores")
+    assert capfd.readouterr().out.startswith("-1\t+1\n")
+    assert "logistic" in cli(*predict, "--probabilities", status=1).stderr
+    assert capfd.readouterr().out == ""
 
 
 @pytest.mark.parametrize("kind", ["scores", "probabilities"])
-def test_predict_writes_tables(cli, pets, kind):
-    header, *lines = cli("predict", pets / "model", pets / "test", f"--{kind}").stdout.splitlines()
+def test_predict_writes_tables(cli, capfd, pets, kind):
+    cli("predict", pets / "model", pets / "test", f"--{kind}")
+    header, *lines = capfd.readouterr().out.splitlines()
     assert header == "cat\tdog\teel"
     expected = getattr(margrave.load(pets / "model"), kind)(pets / "test")
     np.testing.assert_allclose(np.loadtxt(lines), expected, rtol=1e-6)

@@ -115,7 +115,7 @@ class Predictor:
 
         on_progress = progress.reading if progress else None
         reader = SvmlightReader(
-            data, threads=threads, skip_labels=not labelled, on_progress=on_progress
+            data, threads=threads, need_labels=labelled, on_progress=on_progress
         )
         labels = _FileLabels(self._classes)
         for chunk in reader:

@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import time
 from types import FrameType
 from typing import Any
 
@@ -57,8 +58,21 @@ class _Interrupted(BaseException):
 
 
 def _interrupt(number: int, _frame: FrameType | None) -> None:
-    signal.signal(number, signal.SIG_DFL)  # a second one ends the process at once
+    """Unwind. A repeat ends the process at once, unless it is an echo such as `timeout` sends."""
+    echoes_until = time.monotonic() + 1
+
+    def repeated(_number: int, _frame: FrameType | None) -> None:
+        if time.monotonic() > echoes_until:
+            _die_of(number)
+
+    signal.signal(number, repeated)
     raise _Interrupted(number)
+
+
+def _die_of(number: int) -> None:
+    """End by the signal itself, so that a calling script stops too."""
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
 
 
 def main() -> None:
@@ -70,6 +84,6 @@ def main() -> None:
     try:
         margrave(prog_name="margrave")
     except _Interrupted as interruption:
-        signal.raise_signal(interruption.args[0])  # cleaned up; now let the shell see the cause
+        _die_of(interruption.args[0])
     finally:
         gc.freeze()  # spares the collector a walk over every module at exit

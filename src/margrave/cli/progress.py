@@ -40,8 +40,9 @@ class _Display(Progress):
 
     def reading(self, done: int, total: int | None) -> None:
         if self._due("Reading", finished=done == total):
-            amount = f"{done / 1e6:,.1f}" + (f" of {total / 1e6:,.1f}" if total else "")
-            self._show("Reading", done, total, f"{amount} MB")
+            unit, size = ("MB", 1e6) if (total or done) >= 1e6 else ("kB", 1e3)
+            amount = f"{done / size:,.1f}" + (f" of {total / size:,.1f}" if total else "")
+            self._show("Reading", done, total, f"{amount} {unit}")
 
     def training(self, passes: int, gap: float, finished: int, lanes: int) -> None:
         if self._due("Training", finished=finished == lanes):
