@@ -61,7 +61,7 @@ def atomic_output(path: PathLike) -> Iterator[BinaryIO]:
                 yield replacement
     except OSError as error:
         if error.errno and (error.filename is None or str(error.filename).endswith(".partial")):
-            error.filename = os.fspath(path)  # the name that the user knows
+            error.filename = "standard output" if path == "-" else os.fspath(path)
         raise
 
 

@@ -12,7 +12,7 @@ from margrave.progress import Progress
 @contextmanager
 def showing_progress(quiet: bool, bars: bool = True) -> Iterator[Progress]:
     """A `Progress` for the length of a job. Without `bars`, a terminal too gets plain lines."""
-    if quiet:
+    if quiet or sys.stderr is None:
         yield Progress()
         return
     logger, notices = logging.getLogger("margrave"), _Notices()
