@@ -10,7 +10,7 @@ from pathlib import Path
 from . import commands, fits, loading, report, startup
 from .arena import Arena
 from .calibrate import Calibrator
-from .cases import CASES, SUITES, Case
+from .cases import CASES, SUITES, Case, cheapest_first
 from .contests import CONTESTS, TRAIN_CASES
 from .ladders import Calibration
 from .settings import Setting, command_settings, settings
@@ -67,9 +67,11 @@ def calibrate(args: argparse.Namespace, space: Workspace) -> Iterator[str]:
     """Find each peer's loosest tolerance that reaches the quality. Resumes where it stopped."""
     calibration = Calibration(space.folder)
     calibrator = Calibrator(calibration, args.cap, args.quick, args.recheck, args.reference)
-    for case, entrants in races(args):
-        with Arena(space, case.dataset) as arena:
-            calibrator.calibrate(arena, case, entrants)
+    queue = sorted(races(args), key=lambda race: cheapest_first(race[0]))
+    for dataset, group in groupby(queue, key=lambda race: race[0].dataset):
+        with Arena(space, dataset) as arena:
+            for case, entrants in group:
+                calibrator.calibrate(arena, case, entrants)
     yield from status(args, space)
 
 
@@ -121,8 +123,11 @@ def run(args: argparse.Namespace, space: Workspace) -> Iterator[str]:
 def main() -> None:
     args = parse()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwind, and so end the workers
-    for section in args.stage(args, Workspace(args.work.resolve(), args.shared.resolve())):
-        print(section, flush=True)
+    try:
+        for section in args.stage(args, Workspace(args.work.resolve(), args.shared.resolve())):
+            print(section, flush=True)
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 if __name__ == "__main__":

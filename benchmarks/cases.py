@@ -7,6 +7,7 @@ SUITES = {
     "dense": ("letter", "connect-4", "sensor-79k", "fashion-mnist"),
     "binary": ("w8a", "a9a", "binary-518k"),
 }
+COSTLY = ("wordnet", "sensor-79k", "binary-518k", "fashion-mnist")  # in rising order
 PROBLEMS = (("squared_hinge", 1.0), ("logistic", 1.0), ("hinge", 1.0), ("squared_hinge", 100.0))
 
 # A result counts when its objective is within this share of the optimum.
@@ -40,3 +41,8 @@ class Case(NamedTuple):
 CASES = [
     Case(name, *problem) for problem in PROBLEMS for names in SUITES.values() for name in names
 ]
+
+
+def cheapest_first(case: Case) -> tuple[float, int, str]:
+    """A sort key that also keeps the cases of one set and C together."""
+    return case.C, COSTLY.index(case.dataset) if case.dataset in COSTLY else -1, case.dataset

@@ -34,7 +34,7 @@ class Setting(NamedTuple):
     def tolerances(self) -> tuple[float, float]:
         """The loosest and the tightest tolerance worth trying, on the peer's own scale."""
         if self.peer == "cyanure":
-            return 0.1, 1e-4  # a relative duality gap
+            return 30.0, 1e-4  # a relative duality gap, which lags far behind the objective
         if self.peer == "snapml":
             return 0.3, 1e-6  # the relative change of the model
         if self.solver == "dual":
