@@ -1,5 +1,6 @@
 """Kernels' object code: kept on disk, loaded through llvmlite, compiled when missing."""
 
+import atexit
 import contextlib
 import hashlib
 import logging
@@ -17,7 +18,6 @@ import llvmlite.binding as llvm
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"from margrave\.([\w.]+) import ([\w, ]*)")
-_NUMBA_SETTINGS = ("NUMBA_BOUNDSCHECK", "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX")
 _DIGEST_BYTES = 16
 
 _lock = threading.RLock()
@@ -71,10 +71,7 @@ def _read(path: Path) -> bytes | None:
 
 
 def _build(function: Callable[..., Any], signature: tuple, path: Path) -> bytes:
-    _announce()
-    from margrave.kernels.compiler import compile_kernel
-
-    record = b"\0".join(compile_kernel(function, signature))
+    record = _compiler(os.getpid()).compile(function, signature)
     # Racing writers write the same record, and a torn one fails its digest.
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -83,22 +80,29 @@ def _build(function: Callable[..., Any], signature: tuple, path: Path) -> bytes:
 
 
 @cache
-def _announce() -> None:
+def _compiler(process_id: int) -> Any:
+    from margrave.kernels.compile_client import Compiler
+
     logging.getLogger("margrave").info(
         "compiling kernels for this kind of job, once; they are kept in %s", folder()
     )
+    compiler = Compiler()
+    atexit.register(compiler.dismiss)
+    return compiler
 
 
 def _key(function: Callable[..., Any], signature: tuple) -> str:
     """A digest of all that shapes the code: sources, argument types and the processor."""
     modules = {function.__module__, *_classes_modules(signature)}
     waiting = [Path(sys.modules[module].__file__ or "") for module in modules]
+    waiting.append(Path(__file__).with_name("compiler.py"))
     sources: dict[Path, bytes] = {}
     while waiting:
         if (path := waiting.pop()) not in sources:
             sources[path], imported = _source(path)
             waiting += imported
-    described = repr((function.__qualname__, signature, _machine())).encode()
+    build = target(), os.environ.get("NUMBA_BOUNDSCHECK"), llvmlite.__version__, sys.version
+    described = repr((function.__name__, signature, build)).encode()
     return _digest(described + b"".join(sorted(sources.values()))).hex()
 
 
@@ -125,21 +129,16 @@ def _source(path: Path) -> tuple[bytes, list[Path]]:
 
 
 @cache
-def _machine() -> tuple:
+def target() -> tuple[str, str, str]:
+    """The platform, processor and features that code is made for. Numba's settings apply."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    settings = [os.environ.get(name) for name in _NUMBA_SETTINGS]
-    return (
-        llvm.get_process_triple(),
-        processor,
-        settings,
-        llvmlite.__version__,
-        object.__basicsize__,
-    )
+    processor = os.environ.get("NUMBA_CPU_NAME", llvm.get_host_cpu_name())
+    features = "" if processor == "generic" else llvm.get_host_cpu_features().flatten()
+    return llvm.get_process_triple(), processor, os.environ.get("NUMBA_CPU_FEATURES", features)
 
 
 def register_bytes() -> int:
-    """The length of this processor's vector registers."""
-    features = llvm.get_host_cpu_features()
-    return 64 if features.get("avx512f") else 32 if features.get("avx") else 16
+    """The length of the processor's vector registers."""
+    features = target()[2].split(",")
+    return 64 if "+avx512f" in features else 32 if "+avx" in features else 16

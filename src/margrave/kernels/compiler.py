@@ -1,17 +1,25 @@
-"""Turn a kernel into self-contained object code with Numba. Imported only on a cache miss."""
+"""The child process that turns kernels into self-contained object code with Numba."""
 
+import importlib
 import inspect
+import os
+import pickle
 import re
+import sys
+import traceback
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache, wraps
 from itertools import count
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload_method, register_jitable, register_model
 
+from margrave.kernels.cache import target
 from margrave.kernels.jit import HELPERS
 from margrave.kernels.lowering import Vector, make_array
 
@@ -28,7 +36,25 @@ _NEEDS_NUMBA = re.compile(r"call [^\n]*@((?:numba_|NRT_|Py)\w+)\(")
 _WORD = ir.IntType(64)
 
 
-def compile_kernel(function: Callable[..., Any], signature: tuple) -> tuple[bytes, bytes, bytes]:
+def serve() -> None:
+    """Answer each request on standard input with a record, or with the text of an error."""
+    replies = os.fdopen(os.dup(1), "wb", buffering=0)
+    os.dup2(2, 1)  # Numba's diagnostics must not mix with the replies
+    # Rows are short and of uneven length, where an unrolled loop's remainder is mispredicted.
+    llvm.set_option("", "-unroll-runtime=false")
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            module, name, signature = pickle.load(sys.stdin.buffer)
+            reply: bytes | str
+            try:
+                function = getattr(importlib.import_module(module), name).__wrapped__
+                reply = b"\0".join(_compile(function, signature))
+            except Exception:
+                reply = traceback.format_exc()
+            replies.write(pickle.dumps(reply))
+
+
+def _compile(function: Callable[..., Any], signature: tuple) -> tuple[bytes, bytes, bytes]:
     """The entry's symbol, the kind of its result (none, int, float) and the object code."""
     while HELPERS:
         register_jitable(**_OPTIONS)(HELPERS.pop())
@@ -48,11 +74,26 @@ def compile_kernel(function: Callable[..., Any], signature: tuple) -> tuple[byte
     dispatcher = numba.njit(**_OPTIONS)(entry)
     dispatcher.compile((types.CPointer(types.int64),))
     (compiled,) = dispatcher.overloads.values()
-    if needed := _NEEDS_NUMBA.search(compiled.library.get_llvm_str()):
-        raise TypeError(f"the kernel {function.__name__} needs Numba at run time: {needed[1]}")
+    symbol = compiled.fndesc.llvm_func_name
     result = {types.none: b"n", types.int64: b"i", types.uint64: b"i", types.float64: b"f"}
-    _, _, (code, _) = compiled.library.serialize_using_object_code()
-    return compiled.fndesc.llvm_func_name.encode(), result[compiled.signature.return_type], code
+    code = _optimise(compiled.library.get_llvm_str(), symbol)
+    return symbol.encode(), result[compiled.signature.return_type], code
+
+
+def _optimise(assembly: str, symbol: str) -> bytes:
+    triple, processor, features = target()
+    machine = llvm.Target.from_triple(triple).create_target_machine(
+        processor, features, opt=3, jit=True
+    )
+    module = llvm.parse_assembly(assembly)
+    for function in module.functions:
+        if not function.is_declaration and function.name != symbol:
+            function.linkage = "internal"
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    passes.getModulePassManager().run(module, passes)
+    if needed := _NEEDS_NUMBA.search(str(module)):
+        raise TypeError(f"it would need Numba's {needed[1]} at run time")
+    return machine.emit_object(module)
 
 
 def _numba_type(described: Any) -> Any:
@@ -104,3 +145,7 @@ def _unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
     if kind == types.float64:
         return builder.bitcast(word, ir.DoubleType())
     return context.cast(builder, word, types.int64, kind)
+
+
+if __name__ == "__main__":
+    serve()
