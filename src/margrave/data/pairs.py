@@ -8,8 +8,8 @@ import numpy as np
 from margrave.kernels.jit import inline
 from margrave.kernels.simd import load_word, range_mask, trailing_zeros
 
-TAB, LINE_FEED, RETURN, SPACE, HASH, PLUS, COMMA, MINUS, POINT, ZERO, NINE, COLON = (
-    b"\t\n\r #+,-.09:"
+TAB, LINE_FEED, RETURN, SPACE, HASH, PLUS, COMMA, MINUS, POINT, ZERO, ONE, NINE, COLON = (
+    b"\t\n\r #+,-.019:"
 )
 LETTER_D, LETTER_E = b"de"
 LOWER_CASE = 0x20
@@ -69,12 +69,17 @@ def _run(breaks: np.uint64, start: int) -> int:
 def quick_pair(text: np.ndarray, at: int) -> tuple[int, int, float]:
     """The length, id and value of a pair like `12:-0.345`; the length is 0 for any other token.
 
-    Bit masks give the lengths of all parts, so that no branch depends on a count of digits, and
-    the next pair can start before this one's arithmetic is done.
+    Bit masks give the lengths of all parts, so that no loop runs over digits, and the next pair
+    can start before this one's arithmetic is done.
     """
     length = _run(range_mask(text, at, 0, SPACE) | BEYOND_WINDOW, 0)
     breaks = ~range_mask(text, at, ZERO, NINE)
     colon = _run(breaks, 0)
+    if not 1 <= colon <= 8 or byte_at(text, at + colon) != COLON:
+        return 0, 0, 0.0
+    feature = int(_integer(text, at, colon))
+    if length == colon + 2 and byte_at(text, at + colon + 1) == ONE:  # many files hold nothing else
+        return length, feature, 1.0
     negative = byte_at(text, at + colon + 1) == MINUS
     start = colon + 1 + negative
     whole = _run(breaks, start)
@@ -83,19 +88,18 @@ def quick_pair(text: np.ndarray, at: int) -> tuple[int, int, float]:
     if not (
         after_point + decimals == length
         and length < WINDOW
-        and byte_at(text, at + colon) == COLON
-        and 1 <= colon <= 8
         and 1 <= whole <= 7  # with eight decimals, still exact in float64
         and decimals <= 24
     ):
         return 0, 0, 0.0
     first = at + after_point
-    scaled = float(_integer(text, at + start, whole) * 100000000 + _decimals(text, first, decimals))
+    units = byte_at(text, at + start) - ZERO if whole == 1 else _integer(text, at + start, whole)
+    scaled = float(units * 100000000 + _decimals(text, first, decimals))
     if decimals > 8:
         scaled += 1e-8 * _decimals(text, first + 8, decimals - 8)
         if decimals > 16:
             scaled += 1e-16 * _decimals(text, first + 16, decimals - 16)
-    return length, int(_integer(text, at, colon)), scaled / (1e8 - 2e8 * negative)
+    return length, feature, scaled / (1e8 - 2e8 * negative)
 
 
 @inline

@@ -20,6 +20,7 @@ class Piece:
     text: bytearray
     size: int
     source: int  # index among the sources
+    last: bool  # of its source
     progress: int  # stored bytes read so far, over all sources
 
 
@@ -33,13 +34,13 @@ class Cutter:
         self._spare: list[bytearray] = []
 
     def pieces(self) -> Generator[Piece, None, None]:
-        """At least one piece for each source, even an empty one."""
+        """The pieces of all sources. Even an empty source has one."""
         progress = 0
         for source, name in enumerate(self._sources):
             self.source = source
             with Stream(name) as stream:
-                for text, size in self._cut(stream):
-                    yield Piece(text, size, source, progress + stream.position)
+                for text, size, last in self._cut(stream):
+                    yield Piece(text, size, source, last, progress + stream.position)
                 progress += stream.position
 
     def recycle(self, piece: Piece) -> None:
@@ -47,7 +48,7 @@ class Cutter:
         if len(piece.text) == self._piece_bytes + 1 + len(PADDING):
             self._spare.append(piece.text)
 
-    def _cut(self, stream: Stream) -> Generator[tuple[bytearray, int], None, None]:
+    def _cut(self, stream: Stream) -> Generator[tuple[bytearray, int, bool], None, None]:
         unfinished = bytearray()  # the start of a line whose end has not been read yet
         while True:
             if len(unfinished) > MAX_LINE_BYTES:
@@ -58,14 +59,14 @@ class Cutter:
             filled = len(unfinished) + stream.fill(memoryview(text)[len(unfinished) : room])
             if filled < room:
                 text[filled : filled + 1 + len(PADDING)] = b"\n" + PADDING
-                yield text, filled + 1
+                yield text, filled + 1, True
                 return
             # A carriage return in the last place may be the first half of CRLF.
             size = text.rfind(b"\n", 0, filled) + 1 or text.rfind(b"\r", 0, filled - 1) + 1
             unfinished = text[size:filled]
             if size:
                 text[size : size + len(PADDING)] = PADDING
-                yield text, size
+                yield text, size, False
 
     def _buffer(self, room: int) -> bytearray:
         if room == self._piece_bytes and self._spare:

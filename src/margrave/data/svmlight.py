@@ -82,25 +82,25 @@ class SvmlightReader:
     def __iter__(self) -> Iterator[Chunk]:
         self._lines_done.clear()
         cutter = Cutter(self.sources, self._chunk_bytes)
-        rows = 0
+        rows: Counter[int] = Counter()  # by source
         try:
             with closing(self._parse_ahead(cutter)) as results:
                 for piece, result in results:
                     chunk = self._finish(piece, result)
                     cutter.recycle(piece)
-                    rows += len(chunk)
+                    rows[piece.source] += len(chunk)
+                    if piece.last and not rows[piece.source]:
+                        name = display_name(self.sources[piece.source])
+                        raise DataError(f"{name}: the file is empty; it holds no rows")
                     if self._on_progress:
                         self._on_progress(piece.progress, self.total_bytes)
                     if len(chunk):
                         yield chunk
-            self._spellings.refuse_real_values(rows)
+            self._spellings.refuse_real_values(rows.total())
         except LineTooLong as error:
             raise DataError(f"{self._place(cutter.source, 1)}: {error}") from None
         except BadLabel as error:
             raise DataError(f"{self._last_fraction_place}: {error}") from None
-        if not rows:
-            subject = "the file is" if len(self.sources) == 1 else "this file and the others are"
-            raise DataError(f"{display_name(self.sources[0])}: {subject} empty; there are no rows")
 
     def _parse_ahead(
         self, cutter: Cutter

@@ -9,6 +9,8 @@ from margrave.data.pieces import Piece
 from margrave.data.svmlight_faults import describe
 from margrave.kernels.rows import SparseRows
 
+MAX_TOKEN_BYTES = 1000  # arrays of strings are as wide as their longest
+
 
 class BadText(Exception):
     """A piece cannot be parsed. The reader adds the file and line."""
@@ -71,6 +73,11 @@ def _column(piece: Piece, spans: scan.Tokens, rows: int) -> Column:
     numbers, first_rows = np.empty(rows, dtype=np.int32), np.empty(rows, dtype=np.int32)
     first_rows = first_rows[: scan.number_tokens(text, spans, slots, numbers, first_rows)]
     starts, stops = spans.starts[first_rows].tolist(), spans.stops[first_rows].tolist()
+    for start, stop in zip(starts, stops, strict=True):
+        if stop - start > MAX_TOKEN_BYTES:
+            raise BadText(
+                f"a label or qid is longer than the limit, {MAX_TOKEN_BYTES} bytes", start
+            )
     tokens = [bytes(piece.text[start:stop]) for start, stop in zip(starts, stops, strict=True)]
     return Column(tokens, starts, numbers)
 

@@ -243,7 +243,7 @@ def scan_rows(
             if repeated >= 0:
                 facts[FAULT_ID] = repeated
                 return _fault(facts, REPEATED_ID, start)
-            width = max(width, np.int64(rows.ids[count - 1]) + 1)  # type: ignore[call-overload]
+            width = max(width, rows.ids[count - 1] + 1)
             if zeros:
                 count = _drop_zeros(rows, first, count)
         labels.starts[row], labels.stops[row] = start, label_stop
