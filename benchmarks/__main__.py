@@ -3,8 +3,8 @@
 import argparse
 import signal
 import sys
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Callable, Iterator
+from itertools import groupby, zip_longest
 from pathlib import Path
 
 from . import commands, fits, loading, report, startup
@@ -33,7 +33,7 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     stages = parser.add_subparsers(required=True)
 
-    def stage(function: object) -> argparse.ArgumentParser:
+    def stage(function: Callable) -> argparse.ArgumentParser:
         added = stages.add_parser(function.__name__, parents=[common], help=function.__doc__)
         added.set_defaults(stage=function)
         return added
@@ -49,11 +49,13 @@ def parse() -> argparse.Namespace:
 
 
 def chosen(args: argparse.Namespace, suite: str, *case: object) -> bool:
-    """Whether the filters let this through. What has no set, loss or C fails a filter on one."""
-    values = [suite, *case, None, None, None]
-    filters = [args.suite, args.set, args.loss, args.C]
+    """Whether the filters let this suite, set, loss and C through.
+
+    Work that has no set, loss or C fails a filter on it, unless its suite is asked for by name.
+    """
+    values = zip_longest([args.suite, args.set, args.loss, args.C], [suite, *case])
     return all(
-        not wanted or value in wanted for wanted, value in zip(filters, values, strict=False)
+        not wanted or value in wanted or (value is None and args.suite) for wanted, value in values
     )
 
 

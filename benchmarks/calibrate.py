@@ -43,7 +43,7 @@ class Calibrator:
             fit, race.gap = arena.fit_margrave(case, tol=REFERENCE_GAP)
             log(f"{case}: optimum {fit.objective:.8g}, gap {race.gap:.1e}, {fit.seconds:.2f} s")
         elif race.reference is None:
-            setting = settings(case)[0]
+            setting = next(s for s in settings(case) if s.peer == "liblinear")
             tol = 1e-2 if setting.solver == "dual" else 1e-5
             fit = arena.fit_peer(case, setting, tol, self.cap)
         else:

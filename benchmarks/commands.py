@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import report
 from .timing import interleave
@@ -52,11 +52,11 @@ class Contest(NamedTuple):
     memory: int | None = None  # the bytes that our peak must stay within
 
 
-def margrave(*arguments: str | Path, **options: object) -> Command:
+def margrave(*arguments: str | Path, **options: Any) -> Command:
     return Command("Margrave", [sys.executable, "-m", "margrave", *arguments], **options)
 
 
-def vowpal_wabbit(space: Workspace, *arguments: str | Path, **options: object) -> Command:
+def vowpal_wabbit(space: Workspace, *arguments: str | Path, **options: Any) -> Command:
     command = [space.python("vowpalwabbit"), "-m", "vowpalwabbit", "--quiet", *arguments]
     return Command("Vowpal Wabbit", command, variables=peer_variables(), **options)
 

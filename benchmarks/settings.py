@@ -72,7 +72,8 @@ def settings(case: Case) -> list[Setting]:
         if case.loss == "logistic":
             found += [Setting("scikit-learn", solver, 1, layout) for solver in ("sag", "saga")]
     # scikit-learn's copy of LIBLINEAR is older, but its dual solvers may go beyond 300 passes.
-    return found + [Setting("scikit-learn", form, 1) for form in forms]
+    found += [Setting("scikit-learn", form, 1) for form in forms]
+    return sorted(found, key=lambda setting: setting.solver != "newton-cholesky")
 
 
 def _forms(case: Case) -> list[str]:
