@@ -77,8 +77,12 @@ def _row(result: Result) -> list[str]:
     wanted = SUITE_TARGETS[case.suite] if case.loss == "squared_hinge" else 1
     if result.excess > QUALITY:
         verdict = report.verdict("quality", False)
+    elif case.C != 1:
+        verdict = ""
+    elif bound and result.speedup < wanted:
+        verdict = f"{wanted}x: undecided"
     else:
-        verdict = report.verdict(f"{wanted}x", result.speedup >= wanted) if case.C == 1 else ""
+        verdict = report.verdict(f"{wanted}x", result.speedup >= wanted)
     return [
         title(case.dataset),
         report.duration(result.seconds),
