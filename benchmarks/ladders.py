@@ -76,7 +76,7 @@ class Race:
 
         The search goes down until a fit reaches the quality or runs out of time, then bisects.
         """
-        loosest, tightest = setting.tolerances
+        first, tightest = setting.tolerances
         miss = None
         for rung in self.ladder(setting):
             if rung.objective is None and rung.seconds < 0.9 * limit:
@@ -87,14 +87,14 @@ class Race:
                 ratio = 1.4 if rung.objective else 2
                 if hopeful and miss.tol / rung.tol > ratio:
                     return _round(math.sqrt(miss.tol * rung.tol))
-                if miss is None and rung.objective and rung.tol < 9 * loosest:
+                if miss is None and rung.objective and rung.tol < 100 * first:
                     return _round(3 * rung.tol)
                 return None
             if rung.seconds >= limit or rung.objective == math.inf:
                 return None
             miss = rung
         if miss is None:
-            return loosest
+            return first
         step = 10 if self.excess(miss.objective) > 20 * QUALITY else 3.2
         return max(tightest, _round(miss.tol / step)) if miss.tol > tightest else None
 

@@ -32,13 +32,13 @@ class Setting(NamedTuple):
 
     @property
     def tolerances(self) -> tuple[float, float]:
-        """The loosest and the tightest tolerance worth trying, on the peer's own scale."""
+        """The first and the tightest tolerance to try, on the peer's own scale."""
         if self.peer == "cyanure":
             return 30.0, 1e-4  # a relative duality gap, which lags far behind the objective
         if self.peer == "snapml":
-            return 0.3, 1e-6  # the relative change of the model
+            return 0.3, 1e-7  # the relative change of the model
         if self.solver == "dual":
-            return 3.0, 1e-3  # the largest violation of dual optimality
+            return 3.0, 1e-4  # the largest violation of dual optimality
         if self.solver == "primal":
             return 0.1, 1e-7  # the gradient's norm, relative to its first value
         if self.solver in ("sag", "saga"):
