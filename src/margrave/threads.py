@@ -73,9 +73,9 @@ def parallel_map(
     return [results[index] for index in range(len(items))]
 
 
-def even_ranges(count: int, parts: int) -> list[tuple[int, int]]:
-    """Split range(count) into `parts` (start, stop) pairs of nearly equal length."""
-    return list(pairwise(count * part // parts for part in range(parts + 1)))
+def even_ranges(count: int, parts: int, step: int = 1) -> list[tuple[int, int]]:
+    """Split range(count) into nearly equal (start, stop) pairs that start on multiples of `step`."""
+    return list(pairwise([*(count * part // parts // step * step for part in range(parts)), count]))
 
 
 def useful_threads(threads: int, entries: int) -> int:

@@ -1,17 +1,14 @@
 """Runs of rows as readers deliver them, and joining them into one."""
 
-import mmap
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
 
+from margrave.kernels.memory import HUGE_PAGE, new_map
 from margrave.kernels.rows import SparseRows
-
-HUGE_PAGE = 2 << 20
 
 
 @dataclass
@@ -55,7 +52,7 @@ class _GrowingArray:
     def __init__(self, dtype: type[np.generic]) -> None:
         self._dtype = np.dtype(dtype)
         self._length = 0
-        self._memory = _new_map(HUGE_PAGE)
+        self._memory = new_map(HUGE_PAGE)
 
     def __len__(self) -> int:
         return self._length
@@ -77,16 +74,7 @@ class _GrowingArray:
             if sys.platform == "linux":
                 self._memory.resize(size)
             else:
-                old, self._memory = self._memory, _new_map(size)
+                old, self._memory = self._memory, new_map(size)
                 self._memory[:used] = memoryview(old)[:used]
         except OSError as error:
             raise MemoryError(f"cannot allocate {size:,} bytes for the data") from error
-
-
-def _new_map(size: int) -> mmap.mmap:
-    if sys.platform != "linux":
-        return mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    with suppress(OSError):  # Linux may be built without huge pages
-        memory.madvise(mmap.MADV_HUGEPAGE)  # faults on small pages cost as much as parsing
-    return memory

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave.data.arrays import as_rows
-from margrave.data.dataset import Block, Dataset
+from margrave.data.dataset import Dataset
 from margrave.data.labels import classes_of_array, classes_of_spellings
 from margrave.data.sources import display_name, is_paths
 from margrave.data.survey import Columns, compact, measure
@@ -60,5 +60,6 @@ def load_training_set(
     tally = Tally.of(labels, row_weights, len(class_of_label))
     weighting = weigh(classes, class_of_label, tally, options.class_weight, source)
     rows, columns = compact(rows, width, threads)
-    block = Block(rows, weighting.targets(labels, row_weights))
-    return TrainingSet(Dataset(block, measure(rows, columns.features, threads)), weighting, columns, width)
+    shape = measure(rows, columns.features, weighting.heaviest, threads)
+    dataset = Dataset(weighting.block(rows, labels, row_weights), shape)
+    return TrainingSet(dataset, weighting, columns, width)

@@ -52,7 +52,7 @@ def _translate(ids: np.ndarray, table: np.ndarray, translated: np.ndarray) -> No
         translated[uint64(at)] = table[ids[uint64(at)]]
 
 
-def measure(rows: Rows, features: int, threads: int) -> Shape:
+def measure(rows: Rows, features: int, heaviest: float, threads: int) -> Shape:
     sums = np.zeros(3)
     _sample_moments(rows, rows.size() // _SAMPLE_ROWS, sums)
     return Shape(
@@ -61,6 +61,7 @@ def measure(rows: Rows, features: int, threads: int) -> Shape:
         entries=rows.values.size,
         dense=isinstance(rows, DenseRows),
         largest=largest_magnitude(rows.values, threads),
+        heaviest=heaviest,
         mean_square_norm=sums[0] / sums[2],
         mean_square_length=sums[1] / sums[2],
     )

@@ -6,24 +6,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave.data.arrays import numeric_array
+from margrave.data.block import Block, padded_length
 from margrave.data.labels import Classes
 from margrave.errors import DataError, OptionError
+from margrave.kernels.rows import Rows
 from margrave.options import COST_RANGE
 
 
 class Weighting(NamedTuple):
-    """The classes that have any weight, and how labels become the targets of blocks."""
+    """The classes that have any weight, and how labels become classes and weights."""
 
     classes: Classes
     shares: np.ndarray  # of the rows, by class
-    table: np.ndarray  # float32 [labels, 2]: each label's class (or -1) and weight
+    class_of_label: np.ndarray  # float32; -1 for a class without weight
+    weight_of_label: np.ndarray  # float32
     heaviest: float  # a bound on any row's weight
 
-    def targets(self, labels: np.ndarray, row_weights: np.ndarray | None) -> np.ndarray:
-        targets = self.table.view(np.uint64)[:, 0].take(labels).view(np.float32).reshape(-1, 2)
+    def block(self, rows: Rows, labels: np.ndarray, row_weights: np.ndarray | None) -> Block:
+        count = len(labels)
+        classes, weights = np.zeros((2, padded_length(count)), np.float32)
+        self.class_of_label.take(labels, out=classes[:count], mode="wrap")
+        self.weight_of_label.take(labels, out=weights[:count], mode="wrap")
         if row_weights is not None:
-            targets[:, 1] *= row_weights
-        return targets
+            weights[:count] *= row_weights
+        return Block(rows, count, classes, weights)
 
 
 class Tally(NamedTuple):
@@ -62,10 +68,10 @@ def weigh(
     heaviest = tally.heaviest * float(factors.max())
     if max(heaviest, factors.max()) > COST_RANGE[1]:
         raise DataError(f"a row's weight times its class's must not pass {COST_RANGE[1]:g}")
-    table = np.stack([np.where(kept, np.cumsum(kept) - 1, -1), factors], axis=1)
     rows = np.bincount(class_of_label, tally.rows, len(classes))[kept]
-    table = table.astype(np.float32)[class_of_label]
-    return Weighting(classes.subset(kept), rows / rows.sum(), table, heaviest)
+    numbers = np.where(kept, np.cumsum(kept) - 1, -1)
+    by_label = [table.astype(np.float32)[class_of_label] for table in (numbers, factors)]
+    return Weighting(classes.subset(kept), rows / rows.sum(), by_label[0], by_label[1], heaviest)
 
 
 def _named_classes(classes: Classes, labels: list[Any]) -> list[int]:

@@ -3,6 +3,8 @@
 Each is a maximum of linear functions, ℓ(m) = max over a of h(a) − a·m. The dual variable a is per
 unit of the row's cost c, so that w = Σ c·a·y·x and a cost of zero needs no special case.
 
+    has_kink()             whether ℓ′ jumps
+    softness()             a typical 1/ℓ″, which adds to q in shortening a step in a
     value(m)               ℓ(m)
     dual_value(a)          h(a)
     best_dual(a, m, q)     argmax over b of h(b) − (b − a)·m − ½q(b − a)², where q = c‖x‖²
@@ -26,6 +28,9 @@ class SquaredHinge(NamedTuple):
 
     def has_kink(self) -> bool:
         return False
+
+    def softness(self) -> float:
+        return 0.5
 
     def value(self, margin: Vector) -> Vector:
         shortfall = simd.maximum(1 - margin, 0)
@@ -55,6 +60,9 @@ class Hinge(NamedTuple):
     def has_kink(self) -> bool:
         return True
 
+    def softness(self) -> float:
+        return 0.0
+
     def value(self, margin: Vector) -> Vector:
         return simd.maximum(1 - margin, 0)
 
@@ -80,6 +88,9 @@ class Logistic(NamedTuple):
 
     def has_kink(self) -> bool:
         return False
+
+    def softness(self) -> float:
+        return 20.0
 
     def value(self, margin: Vector) -> Vector:
         return simd.maximum(-margin, 0) + log1p(exp_of_negative(abs(margin)))

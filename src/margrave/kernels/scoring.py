@@ -6,7 +6,8 @@ import numpy as np
 
 from margrave.kernels.jit import kernel
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
-from margrave.kernels.simd import aligned_zeros, vectors
+from margrave.kernels.memory import aligned_zeros
+from margrave.kernels.simd import vectors
 from margrave.threads import even_ranges, parallel_map, useful_threads
 
 _WIDEST = 64  # lanes held in registers for the whole of a row

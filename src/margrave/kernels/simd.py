@@ -10,7 +10,6 @@ The functions without a body exist only inside kernels.
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 Vector = Any
 Mask = Any
@@ -25,16 +24,6 @@ class Vectors(np.ndarray):
 def vectors(array: np.ndarray) -> Any:
     """Mark an array's last axis as a vector."""
     return array.view(Vectors)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    size = np.dtype(dtype).itemsize
-    for length in shape:
-        size *= length
-    memory = np.zeros(size + PACK_BYTES, np.uint8)
-    start = -memory.ctypes.data % PACK_BYTES
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def like(model: Any, value: Any) -> Vector:

@@ -14,7 +14,8 @@ from numpy.typing import DTypeLike
 from margrave.kernels import simd
 from margrave.kernels.jit import inline, kernel
 from margrave.kernels.rows import Rows
-from margrave.kernels.simd import aligned_zeros, vectors
+from margrave.kernels.memory import aligned_zeros
+from margrave.kernels.simd import vectors
 
 _PANEL_ROWS = 128  # a strip of the panel stays in the first-level cache
 _PIVOT_ROWS = 32

@@ -1,172 +1,160 @@
-"""Dual coordinate descent with shrinking (Hsieh, Chang, Lin, Keerthi and Sundararajan, 2008).
+"""The dual solver: which rows to sweep next (see `descent`), and when to stop.
 
-It maximises D(a) = Σ cᵢ·h(aᵢ) − ½‖w‖², where w = Σ cᵢ·aᵢ·yᵢ·xᵢ, over one row's aᵢ at a time.
-With margins mᵢ = yᵢ·w·xᵢ, the duality gap is Σ cᵢ·[ℓ(mᵢ) − h(aᵢ) + aᵢ·mᵢ]. Summed while a lane
-learns, that is an estimate; summed over all rows while it is frozen, it is the certificate.
-
-The bias would tie every row to every other and shorten each step. So it follows s = Σ cᵢ·aᵢ·yᵢ
-only loosely, b = ρ·s + (1 − ρ)·b̄, and after each pass b̄ = b: the proximal point method on b alone.
-It converges to b = s, and until then the gap has one more term, ½(s − b)².
+Rows come in three nested sets. A full pass visits all of them. The passes between visit only the
+active rows, whose duals have not settled on a bound. When progress is slow, the few hot rows that
+hold most of the gap get extra sweeps: they are typically near twins with different labels.
 """
 
-import os
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
 import numpy as np
-from numpy import uint64
+from numpy.typing import DTypeLike
 
-from margrave.data.dataset import Block, Job, Sweep
-from margrave.kernels import simd
-from margrave.kernels.jit import kernel
+from margrave.data.block import Block
+from margrave.data.dataset import Job, Sweep, Sweeps
 from margrave.kernels.random import shuffle, subkey
 from margrave.kernels.simd import vectors
-from margrave.solvers.problem import Problem, Terms, Tile, relative_gaps
+from margrave.solvers import descent
+from margrave.solvers.descent import COUPLING, DRIFT, HOT_GAP, LEARNING, RECENTRING, SLACK
+from margrave.solvers.problem import Problem, Tile, relative_gaps
 from margrave.threads import even_ranges, parallel_map, useful_threads
 
-P = lambda name, default: float(os.environ.get(name, default))
-_AHEAD = 6  # rows between a prefetch and its use
-
-
-class _Controls(NamedTuple):
-    """One vector each."""
-
-    learning: Any  # 1, or 0 for a frozen lane
-    coupling: Any  # ρ
-    slack: Any  # how far from the margin a row must be to be shrunk
-
-
-# What a sweep sums for each lane.
-_OBJECTIVE, _GAP, _SHRUNK_OBJECTIVE, _PRODUCT, _BALANCE, _MOVED, _MOVES = range(_SUMS := 7)
-
-
-@kernel
-def _descend(
-    block: Block, order: np.ndarray, terms: Terms, controls: _Controls, weights: Any, duals: Any,
-    sums: Any,
-) -> int:  # fmt: skip
-    """Visit the rows in `order`. Returns how many stay active, and leaves them at its front."""
-    rows, targets = block
-    loss, learning = terms.loss, controls.learning[0] != 0
-    coupling, slack, bias = controls.coupling[0], controls.slack[0], weights[-1]
-    objective = gap = shrunk = product = balance = simd.like(sums, 0)
-    moved = moves = simd.like(weights, 0)
-    kept, last = 0, len(order) - 1
-    for position in range(len(order)):
-        later = order[uint64(min(position + 2 * _AHEAD, last))]
-        rows.prefetch_span(later)
-        simd.prefetch(targets, 2 * later)
-        simd.prefetch(duals, later)
-        rows.prefetch(order[uint64(min(position + _AHEAD, last))])
-
-        row = order[uint64(position)]
-        sign, cost, dual = terms.sign(targets, row), terms.cost(targets, row), duals[row]
-        reach = cost * (coupling + rows.squared_norm(row, weights))
-        margin = sign * (rows.dot(row, weights) + bias)
-        change = simd.where(learning, loss.best_dual(dual, margin, reach), dual)
-        duals[row], change = change, change - dual
-        if simd.any_of(change != 0):
-            step = cost * sign * change
-            rows.add_scaled(row, step, weights)
-            bias += coupling * step
-            balance += step
-            moved += abs(change * reach)
-            moves += simd.where(change != 0, 1, 0)
-
-        value, pull = loss.value(margin), dual * margin
-        objective += cost * value
-        product += cost * pull
-        gap += cost * (value - loss.dual_value(dual) + pull)
-        active = simd.any_of(~loss.is_settled(dual, margin, slack))
-        shrunk += cost * (value + 0.5 * pull) * (0.0 if active else 1.0)
-        order[uint64(kept)] = row
-        kept += active
-    if simd.any_of(learning):
-        weights[-1] = bias
-    for index, value in enumerate((objective, gap, shrunk, product, balance)):
-        sums[index] += value
-    sums[_MOVED] += moved
-    sums[_MOVES] += moves
-    return kept
+_BIAS_SHARE = 0.04  # how much the bias may shorten a step, at first
+_RECENTRINGS = 4.0  # a pass
+_SLACK_MOVES = 3.0  # a row is shrunk when it is this many mean moves past its bound
+_HOT_MEANS = 10.0  # a row is hot when it holds this many times the mean gap
+_HOT_SHARE = 0.3  # of a pass, the most that hot sweeps add
+_HOT_SWEEPS = 20
+_SLOW = 0.45  # the gap falls by about 1/e a pass when nothing holds it back
+_FREEZE, _CERTIFY = 0.5, 0.9  # of the tolerance: for one lane, and for all
+_FULL_PERIOD = 4.0
+_PASS_OVERHEAD = 0.05  # counted as work, in full passes, so that tiny passes are bounded too
 
 
 class DualTile(Tile):
-    def __init__(self, problem: Problem, lanes: np.ndarray, width: int, dtype: Any) -> None:
-        super().__init__(problem, lanes, width, dtype)
-        self.duals = problem.data.state(width, dtype)
-        self.active = np.empty(0, np.uint32)
-        self.sweeps = 0
+    """`patience` bounds the work, in full passes. With `foresight`, it stops as soon as its
+    progress shows that this will not be enough."""
 
-    def _sweep(self, everything: bool, learning: np.ndarray, coupling: np.ndarray, slack: np.ndarray):
-        controls = _Controls(self.vector(learning), self.vector(coupling), self.vector(slack))
+    def __init__(
+        self, problem: Problem, lanes: np.ndarray, width: int, dtype: DTypeLike,
+        patience: float, foresight: bool,
+    ) -> None:  # fmt: skip
+        super().__init__(problem, lanes, width, dtype)
+        self.patience, self.foresight = patience, foresight
+        self.duals = problem.data.state(width, dtype)
+        self.active = self.hot = np.empty(0, np.uint32)
+        self.controls = controls = np.zeros((descent.CONTROLS, width), dtype)
+        stride = problem.data.shape.mean_square_norm + problem.loss.softness() / problem.C
+        controls[COUPLING] = min(1.0, max(_BIAS_SHARE * stride, 1e-6)) * problem.bias
+        controls[LEARNING], controls[HOT_GAP] = self.real, np.inf
+        controls[SLACK] = np.where(self.real, np.inf, -1)
+        self.unfinished = self.real.copy()
+        self.estimates = np.ones(width)
+        self.objectives, self.bounds = np.full(width, np.inf), np.zeros(width)
+        self.sweeps, self.work = 0, 0.0
+        self.milestone = 0.0, 1.0  # some earlier work, and the worst estimate then
+
+    def solve(self) -> Job:
+        problem, controls, count = self.problem, self.controls, len(self.lanes)
+        full, slow, last_chance = True, False, False
+        full_passes, next_full, shrunk = 0, 0.0, np.zeros(self.width)
+        while True:
+            learned = controls[LEARNING] != 0
+            sums = yield from self._pass(full, slow)
+            bias_gaps = 0.5 * problem.bias * controls[DRIFT].astype(np.float64) ** 2
+            gaps = sums[descent.GAP] + bias_gaps
+            if full:
+                full_passes += 1
+                next_full, shrunk[:] = self.work + _FULL_PERIOD * math.sqrt(full_passes), 0
+                self._certify(self.unfinished & ~learned, sums[descent.LOSS], gaps)
+            scale = np.maximum(sums[descent.OBJECTIVE] + shrunk, gaps) + 1e-300
+            shrunk += sums[descent.SHRUNK_OBJECTIVE]
+            previous = self.estimates
+            self.estimates = np.where(learned | full & self.unfinished, gaps / scale, previous)
+            problem.report(self.lanes, self.estimates[:count], int(learned.any()))
+            if last_chance or not self.unfinished.any():
+                break
+
+            rates = np.clip(self.estimates / (previous + 1e-300), 0.1, 1)
+            expected = self.estimates * np.sqrt(rates) / problem.tol  # a pass's sum lags by half
+            learning = np.where(learned, expected > _FREEZE, self.unfinished & full)
+            last_chance = problem.passes_left(self.lanes) <= 0 or self._is_hopeless()
+            if last_chance or not (learning & (~learned | (expected > _CERTIFY))).any():
+                learning[:] = False
+            self._steer(learning, sums, rates, self.sweeps > 2 and bias_gaps > 0.3 * gaps)
+            slow = self.sweeps > 2 and bool((rates[learning] > _SLOW).any())
+            full = not learning.any() or self.work > next_full
+        self.save(self.objectives, self.bounds)
+
+    def _certify(self, frozen: np.ndarray, losses: np.ndarray, gaps: np.ndarray) -> None:
+        if frozen.any():
+            objectives = losses + 0.5 * self.inner(self.weights, self.weights)
+            self.objectives[frozen] = objectives[frozen]
+            self.bounds[frozen] = np.fmax(self.bounds, objectives - gaps)[frozen]
+            self.unfinished &= ~(relative_gaps(self.objectives, self.bounds) <= self.problem.tol)
+
+    def _steer(self, learning: np.ndarray, sums: np.ndarray, rates: np.ndarray, lags: Any) -> None:
+        """Set the controls for the next pass. `lags` marks the lanes whose bias holds them back."""
+        controls, moves = self.controls, np.maximum(sums[descent.MOVES], 1)
+        learned = controls[LEARNING] != 0
+        if self.dtype == np.float64 and (frozen := learned & ~learning).any():
+            self.round_weights(frozen)  # certify what will be saved
+        slack = np.where(learned, _SLACK_MOVES * sums[descent.MOVED] / moves, controls[SLACK])
+        controls[SLACK] = np.where(self.unfinished, slack, -1)
+        controls[HOT_GAP] = np.where(learning, _HOT_MEANS * rates * sums[descent.GAP] / moves, np.inf)
+        controls[COUPLING] = np.minimum(controls[COUPLING] * np.where(lags, 2, 1), 1)
+        controls[LEARNING] = learning
+
+    def _is_hopeless(self) -> bool:
+        work_before, worst_before = self.milestone
+        if self.foresight and self.work > max(2 * work_before, self.patience / 16, 3):
+            worst = max(self.estimates[self.unfinished].max(), self.problem.tol)
+            self.milestone = self.work, worst
+            speed = math.log(worst_before / worst) / (self.work - work_before)
+            if math.log(worst / self.problem.tol) > speed * self.patience:
+                return True
+        return self.work > self.patience
+
+    def _pass(self, full: bool, slow: bool) -> Sweeps[np.ndarray]:
         self.sweeps += 1
-        key = subkey(self.problem.seed, int(self.lanes[0]), self.sweeps)
-        frozen = not learning.any()
-        threads = self.problem.threads
-        parts = useful_threads(threads, self.problem.data.shape.entries) if frozen else 1
-        sums = np.zeros((parts, _SUMS, self.width))
+        self.work += _PASS_OVERHEAD
+        sums = np.zeros((descent.SUMS, self.width))
 
         def visit(block: Block) -> None:
-            order = np.arange(block.rows.size(), dtype=np.uint32) if everything else self.active
-            if not frozen:
-                shuffle(order, key)
             duals = self.duals.read(block)
-            spans = even_ranges(len(order), parts)
-
-            def descend(part: int) -> np.ndarray:
-                rows = order[slice(*spans[part])]
-                kept = _descend(block, rows, self.terms, controls, vectors(self.weights), vectors(duals), vectors(sums[part]))
-                return rows[:kept]
-
-            self.active = np.concatenate(parallel_map(descend, range(parts), threads))
+            if slow and len(self.hot):
+                for _ in range(min(_HOT_SWEEPS, int(_HOT_SHARE * len(self.active) / len(self.hot)))):
+                    self._sweep(block, duals, self.hot.copy(), 0, np.zeros_like(sums))
+            order = np.arange(block.length, dtype=np.uint32) if full else self.active
+            self.active, self.hot = self._sweep(block, duals, order, len(order), sums)
             self.duals.write(block, duals)
 
         yield Sweep(visit)
-        return sums.sum(axis=0)
+        return sums
 
-    def solve(self, patience: float) -> Job:
-        problem, shape, tol = self.problem, self.problem.data.shape, self.problem.tol
-        count = len(self.lanes)
-        unfinished, learning = self.real.copy(), self.real.copy()
-        coupling = np.full(self.width, min(1, P("RHO", 0.03) * shape.mean_square_norm)) * problem.bias
-        slack = np.full(self.width, P("SLACK0", 0.5))
-        balance, shrunk, objectives, bounds = np.zeros((4, self.width))
-        estimates = np.ones(self.width)
-        everything, work, last_full = True, 0.0, 0.0
-        fulls = 0
-        for passes in range(1, 100000):
-            size = shape.rows if everything else len(self.active)
-            work += size / shape.rows
-            sums = yield from self._sweep(everything, learning, coupling, np.where(unfinished, slack, -np.inf))
-            balance += sums[_BALANCE]
-            drift = (balance - self.weights[-1]) * problem.bias
-            gap = sums[_GAP] + 0.5 * drift**2
-            if everything:
-                shrunk[:] = 0
-                last_full = work
-                fulls += 1
-                if (checked := unfinished & ~learning).any():
-                    exact = sums[_OBJECTIVE] + 0.5 * self.inner(self.weights, self.weights)
-                    objectives[checked], bounds[checked] = exact[checked], (exact - gap)[checked]
-                    unfinished &= ~checked | (relative_gaps(objectives, bounds) > tol)
-            previous = estimates
-            estimates = gap / np.maximum(sums[_OBJECTIVE] + 0.5 * sums[_PRODUCT] + shrunk, 1e-300)
-            shrunk += sums[_SHRUNK_OBJECTIVE]
-            problem.report(self.lanes, estimates[:count])
-            if P("V", 0):
-                print(self.lanes[0], passes, "full" if everything else "", learning.sum(), unfinished.sum(), size, "%.2e" % estimates[unfinished].max(initial=0), "bias %.2f" % (0.5*drift**2/gap)[unfinished].max(initial=0), "slack %.3f" % slack[unfinished].max(initial=0))
-            if not unfinished.any() or self.stopping:
-                break
-            slack = np.where(learning, P("KAPPA", 3) * sums[_MOVED] / np.maximum(sums[_MOVES], 1) + P("SMIN", 0.0), slack)
-            rate = np.clip(estimates / np.maximum(previous, 1e-300), 0.1, 1)
-            was = learning
-            coupling = np.where(0.5 * drift**2 > 0.3 * gap, np.minimum(1, 2 * coupling), coupling) if passes > 2 else coupling
-            learning = unfinished & (~was & everything | was & (estimates * np.sqrt(rate) > P("FREEZE", 0.5) * tol))
-            self.stopping = work > patience
-            if self.stopping or (was | ~learning).all() and not (learning & (estimates * np.sqrt(rate) > P("CHECK", 0.9) * tol)).any():
-                learning[:] = False
-            self.weights[-1] += np.where(learning, coupling * drift, 0)
-            everything = not learning.any() or work - last_full > P("PERIOD", 4) * fulls**P("GROW", 0.5) or passes < P("FULLS", 1)
-        if P("W", 0): print("   tile", self.lanes[0], "passes", passes, "work %.1f" % work, "fulls", fulls)
-        self.save(objectives, bounds)
+    def _sweep(
+        self, block: Block, duals: np.ndarray, order: np.ndarray, pass_rows: int, sums: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Sweep some rows, of `pass_rows` in their pass. Returns the active and the hot ones."""
+        problem, controls = self.problem, self.controls
+        share = min(1, _RECENTRINGS / pass_rows) if pass_rows else 0
+        controls[RECENTRING] = share * controls[LEARNING] * controls[COUPLING]
+        self.work += len(order) / problem.data.shape.rows
+        arrays = vectors(controls), vectors(self.weights), vectors(duals)
 
-    stopping = False
+        def descend(rows: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            hot, counts = np.empty_like(rows), np.empty(2, np.int64)
+            descent.descend(block, rows, self.terms, *arrays, vectors(sums), hot, counts)
+            return rows[: counts[0]], hot[: counts[1]]
+
+        if controls[LEARNING].any():
+            shuffle(order, subkey(problem.seed, int(self.lanes[0]), int(self.work * 2**32)))
+            return descend(order, sums)
+        # Frozen weights are only read, so threads can share the rows.
+        spans = even_ranges(len(order), useful_threads(problem.threads, block.rows.values.size))
+        parts = [(order[start:stop], np.zeros_like(sums)) for start, stop in spans]
+        found = parallel_map(lambda part: descend(*part), parts, problem.threads)
+        sums += sum(part_sums for _, part_sums in parts)
+        active, hot = zip(*found, strict=True)
+        return np.concatenate(active), np.concatenate(hot)

@@ -1,78 +1,95 @@
-"""Newton's method on the primal objective (see `primal`), with a line search on kept margins.
+"""Newton's method on the primal objective (see `derivatives`), with a line search on kept margins.
 
 A step solves H·d = −g: directly where the Hessian is at hand, otherwise by preconditioned
 conjugate gradients. Hinge has no curvature, so it is solved as a sequence of smoothed problems,
-the augmented Lagrangian method (Yan and Li, 2020): once ½‖g‖² is small beside R, the dual
-variables become the anchors and the smoothing narrows.
+by the augmented Lagrangian method: once ½‖g‖² is small beside R, the dual variables become the
+anchors and the smoothing narrows.
 """
 
 import numpy as np
 
-from margrave.data.dataset import Job
-from margrave.solvers.dual import P
-from margrave.solvers.preconditioners import Diagonal, Factored
-from margrave.solvers.primal import PrimalTile, Sweeps
+from margrave.data.dataset import Job, Sweeps
+from margrave.solvers.derivatives import STIFFNESS
+from margrave.solvers.diagonal import Diagonal
+from margrave.solvers.hessian import Hessian
+from margrave.solvers.primal import PrimalTile
 from margrave.solvers.problem import relative_gaps
 
+Preconditioner = Diagonal | Hessian
+
 _MOST_STEPS = 1000
+_MOST_IDLE_STEPS = 30  # in a row, in which neither the objective nor its bound improves
 _MOST_PRODUCTS = 500
-_MOST_TRIALS = 40
-_FIRST_STIFFNESS = P("S0", 0.5)
-_TIGHTENING = P("TIGHT", 3)
-_INNER_SHARE = P("INNER", 0.3)
-_FLAT = P("FLAT", 0.1)
+_MOST_TRIALS = 60
+_FIRST_STIFFNESS, _TIGHTENING, _STIFFEST = 0.5, 3.0, 1e9
+_INNER_SHARE = 0.3  # a smoothed problem counts as solved when ½‖g‖² is this share of R
+_FORCING = 0.1  # the share of the residual that conjugate gradients leave
+_FLAT = 0.1  # the share of the slope that the line search leaves
+_ROOM = 0.98  # of the tolerance; the rest is for rounding the weights
 
 
-def solve(tile: PrimalTile, preconditioner: Diagonal | Factored) -> Job:
+def solve(tile: PrimalTile, preconditioner: Preconditioner) -> Job:
     problem, count = tile.problem, len(tile.lanes)
-    live = tile.real.copy()
     gradient, direction = tile.per_feature(), tile.per_feature()
-    none = np.zeros(tile.width, bool)
-    step, bounds = np.zeros(tile.width), tile.padded(problem.bounds[tile.lanes])
-    tile.stiffness = np.where(live, _FIRST_STIFFNESS, 0.0)
+    live, step, idle = tile.real.copy(), np.zeros(tile.width), np.zeros(tile.width)
+    bounds, closest = tile.padded(problem.bounds[tile.lanes]), np.full(tile.width, np.inf)
+    tile.controls[STIFFNESS] = stiffness = _FIRST_STIFFNESS * live
     if tile.weights.any():
         yield from tile.measure()
-    tile.products = tile.trials = 0
-    for steps in range(_MOST_STEPS):
-        objectives, residual = yield from tile.differentiate(step, none, tile.stiffness, gradient)
+    most_steps = problem.passes_left(tile.lanes) if problem.most_passes else _MOST_STEPS
+    for steps in range(int(most_steps) + 1):
+        objectives, residual = yield from tile.differentiate(step, stiffness, gradient)
         pull = 0.5 * tile.inner(gradient, gradient)
         bounds = np.where(live, np.fmax(bounds, objectives - pull - residual), bounds)
         gaps = relative_gaps(objectives, bounds)
-        problem.report(tile.lanes, gaps[:count])
-        if P("V", 0): print(tile.lanes[0], steps, np.array2string(gaps[:count], precision=1, formatter={"float": "{:.1e}".format}), step[:count].round(2), tile.products, tile.stiffness[:count])
-        live &= gaps > 0.99 * problem.tol
-        if not live.any():
+        problem.report(tile.lanes, gaps[:count], min(steps, 1))
+        idle = np.where(objectives - bounds < (1 - 1e-6) * closest, 0, idle + 1)
+        closest = np.fmin(closest, objectives - bounds)
+        live &= (gaps > _ROOM * problem.tol) & (idle < _MOST_IDLE_STEPS)
+        if steps == most_steps or not live.any():
             break
-        tile.stiffness = tile.stiffness * live
-        if (anchoring := live & (pull <= _INNER_SHARE * residual)).any():
-            stiffness = np.where(anchoring, _TIGHTENING, 1) * tile.stiffness
-            yield from tile.differentiate(0 * step, anchoring, stiffness, gradient)
+        tile.controls[STIFFNESS] = stiffness = stiffness * live
+        if tile.anchors and (solved := live & (pull <= _INNER_SHARE * residual)).any():
+            stiffness = stiffness * np.where(solved, np.where(stiffness < _STIFFEST, _TIGHTENING, 1.001), 1)
+            yield from tile.differentiate(0, stiffness, gradient)
         yield from preconditioner.update(live)
-        tile.combine(-1.0 * live, gradient, 0, gradient)
+        gradient *= -1.0 * live
         if preconditioner.exact:
-            direction.fill(0)
             preconditioner.solve(live, gradient, direction)
             descent = tile.inner(gradient, direction)
         else:
             descent = yield from _conjugate_gradients(tile, preconditioner, live, gradient, direction)
-        step = yield from _line_search(tile, live, direction, descent)
+        if not np.isfinite(squares := tile.inner(direction, direction)).all():
+            direction[:, ~np.isfinite(squares)] = descent[~np.isfinite(squares)] = 0
+        step = yield from _line_search(tile, live & (descent > 0), direction, descent)
         tile.combine(1, tile.weights, step, direction)
-    if P("W", 0): print("   newton", tile.lanes[0], "steps", steps, "products", tile.products, "trials", tile.trials)
-    tile.weights[:] = tile.weights.astype(np.float32)
-    tile.save((yield from tile.measure()), bounds)
+    yield from _save_rounded(tile, bounds, gaps <= problem.tol)
 
 
-def _conjugate_gradients(tile, preconditioner, live, residual, direction) -> Sweeps[np.ndarray]:
+def _save_rounded(tile: PrimalTile, bounds: np.ndarray, converged: np.ndarray) -> Sweeps[None]:
+    """Certify the weights as float32, against the solver's own duals."""
+    tile.round_weights(tile.real)
+    objectives = yield from tile.measure()
+    tile.save(objectives, bounds)
+    if tile.anchors and (converged & (relative_gaps(objectives, bounds) > tile.problem.tol)).any():
+        # Rounding put rows inside the margin, which costs much at a large C; push them out again.
+        tile.weights *= 1 + (1 - _ROOM) * tile.problem.tol / 4
+        tile.round_weights(tile.real)
+        tile.save((yield from tile.measure()), bounds)
+
+
+def _conjugate_gradients(
+    tile: PrimalTile, preconditioner: Preconditioner, live: np.ndarray, residual: np.ndarray,
+    direction: np.ndarray,
+) -> Sweeps[np.ndarray]:  # fmt: skip
+    """Solve H·direction = residual roughly, using `residual` up. Returns their first product."""
     solved, search, product = tile.per_feature(), tile.per_feature(), tile.per_feature()
+    preconditioner.solve(live, residual, search)
+    size = first_size = tile.inner(residual, search)
+    live, descent = live.copy(), np.zeros(tile.width)
     direction.fill(0)
-    live = live.copy()
-    preconditioner.solve(live, residual, solved)
-    search[:] = solved
-    size = first = tile.inner(residual, solved)
-    descent = np.zeros(tile.width)
-    for products in range(1, _MOST_PRODUCTS + 1):
-        yield from tile.multiply(live, search, product)
-        tile.products += 1
+    for _ in range(_MOST_PRODUCTS):
+        yield from tile.multiply(search, product)
         curvature = tile.inner(search, product)
         live &= curvature > 0
         length = np.divide(size, curvature, np.zeros(tile.width), where=live)
@@ -81,30 +98,28 @@ def _conjugate_gradients(tile, preconditioner, live, residual, direction) -> Swe
         descent += length * size
         preconditioner.solve(live, residual, solved)
         size, previous = tile.inner(residual, solved), size
-        if P("QUAD", 0):
-            live &= products * length * previous > P("QUAD", 0) * descent
-        else:
-            live &= size > P("FORCE", 0.1) ** 2 * first
+        live &= size > _FORCING**2 * first_size
         if not live.any():
             break
-        tile.combine(np.divide(size, previous, np.zeros(tile.width), where=live), search, 1.0 * live, solved)
+        kept = np.divide(size, previous, np.zeros(tile.width), where=live)
+        tile.combine(kept, search, live, solved)
     return descent
 
 
-def _line_search(tile, live, direction, descent) -> Sweeps[np.ndarray]:
+def _line_search(
+    tile: PrimalTile, searching: np.ndarray, direction: np.ndarray, descent: np.ndarray
+) -> Sweeps[np.ndarray]:
+    """A step near each lane's minimum along `direction`: Newton's method within a bracket."""
     along, square = tile.inner(tile.weights, direction), tile.inner(direction, direction)
-    searching = live & (descent > 0)
-    step = 1.0 * searching
-    low, high = np.zeros(tile.width), np.full(tile.width, np.inf)
+    step, low, high = 1.0 * searching, np.zeros(tile.width), np.full(tile.width, np.inf)
     for trial in range(_MOST_TRIALS):
-        first, second = yield from tile.along_line(step, None if trial else direction)
-        tile.trials += 1
-        first += along + step * square
-        searching &= abs(first) > _FLAT * descent
+        slope, curvature = yield from tile.along_line(step, None if trial else direction)
+        slope += along + step * square
+        searching = searching & ~(abs(slope) <= _FLAT * descent)
         if not searching.any():
             return step
-        low, high = np.where(first < 0, step, low), np.where(first < 0, high, step)
-        guess = step - first / (second + square + 1e-300)
-        guess = np.where((low < guess) & (guess < high), guess, 0.5 * (low + high))
-        step = np.where(searching, guess, step)
+        low, high = np.where(slope < 0, step, low), np.where(slope < 0, high, step)
+        guess = step - slope / (curvature + square + 1e-300)
+        middle = np.where(np.isfinite(high), 0.5 * (low + high), 2 * low)
+        step = np.where(searching, np.where((low < guess) & (guess < high), guess, middle), step)
     return np.where(searching, low, step)

@@ -7,11 +7,13 @@ import numpy as np
 from numpy import uint64
 from numpy.typing import DTypeLike
 
+from margrave.data.block import Block
 from margrave.data.dataset import Dataset
 from margrave.kernels import simd
 from margrave.kernels.jit import kernel
 from margrave.kernels.losses import Loss
-from margrave.kernels.simd import Vector, aligned_zeros, vectors
+from margrave.kernels.memory import aligned_zeros
+from margrave.kernels.simd import Vector, vectors
 from margrave.progress import Progress
 
 
@@ -23,14 +25,14 @@ class Terms(NamedTuple):
     bias: float  # the constant feature: 1, or 0 for none
     classes: Any  # one vector: the positive class of each lane
 
-    def sign(self, targets: np.ndarray, row: Any) -> Vector:
+    def sign(self, block: Block, row: Any) -> Vector:
         """y in each lane."""
         classes = self.classes[0]
-        return simd.where(classes == targets[uint64(row), 0], simd.like(classes, 1), -1)
+        return simd.where(classes == block.classes[uint64(row)], simd.like(classes, 1), -1)
 
-    def cost(self, targets: np.ndarray, row: Any) -> Vector:
+    def cost(self, block: Block, row: Any) -> Vector:
         """c in each lane."""
-        return simd.like(self.classes, self.C * targets[uint64(row), 1])
+        return simd.like(self.classes, self.C * block.weights[uint64(row)])
 
 
 @dataclass
@@ -58,7 +60,7 @@ class Problem:
 
     def __post_init__(self) -> None:
         lanes = len(self.positives)
-        self.weights = np.zeros((len(self.positions), lanes), np.float32)
+        self.weights = aligned_zeros((len(self.positions), lanes), np.float32)
         self.biases = np.zeros(lanes, np.float32)
         self.objectives, self.bounds = np.full(lanes, np.inf), np.zeros(lanes)
         self.passes = np.zeros(lanes, np.int64)
@@ -67,9 +69,17 @@ class Problem:
     def gaps(self) -> np.ndarray:
         return relative_gaps(self.objectives, self.bounds)
 
-    def report(self, lanes: np.ndarray, gaps: np.ndarray) -> None:
-        """Count a pass of some lanes, and show their gaps, which may be estimates."""
-        self.passes[lanes] += 1
+    def forget(self, lanes: np.ndarray) -> None:
+        """Go back to zero weights in some lanes."""
+        self.weights[:, lanes] = self.biases[lanes] = 0
+        self.objectives[lanes] = np.inf
+
+    def passes_left(self, lanes: np.ndarray) -> float:
+        return (self.most_passes or np.inf) - int(self.passes[lanes].max())
+
+    def report(self, lanes: np.ndarray, gaps: np.ndarray, passes: int) -> None:
+        """Count passes of some lanes, and show their gaps, which may be estimates."""
+        self.passes[lanes] += passes
         latest = self._latest_gaps
         latest[lanes] = gaps
         finished = np.count_nonzero(latest <= self.tol)
@@ -113,10 +123,15 @@ class Tile:
         return products[0]
 
     def load(self) -> None:
-        """Start from the best weights known."""
-        problem, count = self.problem, len(self.lanes)
-        self.weights[problem.positions, :count] = problem.weights[:, self.lanes]
-        self.weights[-1, :count] = problem.biases[self.lanes]
+        """Start from the problem's weights."""
+        problem = self.problem
+        for slot, lane in enumerate(self.lanes):
+            self.weights[problem.positions, slot] = problem.weights[:, lane]
+            self.weights[-1, slot] = problem.biases[lane]
+
+    def round_weights(self, lanes: np.ndarray) -> None:
+        """Round the lanes of a mask to float32."""
+        np.copyto(self.weights, self.weights.astype(np.float32), where=lanes)
 
     def save(self, objectives: np.ndarray, bounds: np.ndarray) -> None:
         """Record the weights where they beat the best known. They must be exact in float32."""

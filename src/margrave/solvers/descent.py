@@ -1,0 +1,94 @@
+"""One sweep of dual coordinate descent (Hsieh, Chang, Lin, Keerthi and Sundararajan, 2008).
+
+It maximises D(a) = Σ cᵢ·h(aᵢ) − ½‖w‖², where w = Σ cᵢ·aᵢ·yᵢ·xᵢ, over one row's aᵢ at a time.
+With margins mᵢ = yᵢ·w·xᵢ, the duality gap is Σ cᵢ·[ℓ(mᵢ) − h(aᵢ) + aᵢ·mᵢ]. Summed while a lane
+learns, that is an estimate; summed over all rows while it is frozen, it is the certificate.
+
+An exact bias b = s = Σ cᵢ·aᵢ·yᵢ would tie every row to every other and shorten each step. So b
+takes only a share ρ of each change in s at once, and a small share of the drift s − b at every
+row: the proximal point method on b alone. Until b = s, the gap has one more term, ½(s − b)².
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy import uint64
+
+from margrave.data.block import Block
+from margrave.kernels import simd
+from margrave.kernels.jit import kernel
+from margrave.solvers.problem import Terms
+
+_AHEAD = 6  # rows between a prefetch and its use
+
+# The rows of `controls`, one value for each lane.
+LEARNING = 0  # 1, or 0 for a frozen lane
+COUPLING = 1  # ρ
+RECENTRING = 2  # the share of the drift that b takes at each row
+SLACK = 3  # how far past its bound a row must be to be shrunk; negative for a finished lane
+HOT_GAP = 4  # the gap above which a row is hot
+DRIFT = 5  # s − b, which the sweep updates
+CONTROLS = 6
+
+# The rows of `sums`.
+LOSS = 0  # Σ c·ℓ(m)
+GAP = 1
+OBJECTIVE = 2  # Σ c·[ℓ(m) + ½a·m], which is the objective since ‖w‖² = Σ c·a·m
+SHRUNK_OBJECTIVE = 3  # the part of that from rows that were shrunk
+MOVED = 4  # Σ |the change in a row's margin by its own step|
+MOVES = 5
+SUMS = 6
+
+
+@kernel
+def descend(
+    block: Block, order: np.ndarray, terms: Terms, controls: Any, weights: Any, duals: Any,
+    sums: Any, hot: np.ndarray, counts: np.ndarray,
+) -> None:  # fmt: skip
+    """Visit the rows in `order`. Those still active go to its front, the hot ones to `hot`."""
+    rows, loss, learning = block.rows, terms.loss, controls[LEARNING] != 0
+    coupling, slack, drift, bias = controls[COUPLING], controls[SLACK], controls[DRIFT], weights[-1]
+    losses = gaps = objectives = shrunk = simd.like(sums, 0)
+    moved = moves = simd.like(weights, 0)
+    active_count, hot_count, last = 0, 0, len(order) - 1
+    for position in range(len(order)):
+        later = order[uint64(min(position + 2 * _AHEAD, last))]
+        rows.prefetch_span(later)
+        simd.prefetch(block.classes, later)
+        simd.prefetch(block.weights, later)
+        simd.prefetch(duals, later)
+        rows.prefetch(order[uint64(min(position + _AHEAD, last))])
+
+        row = order[uint64(position)]
+        sign, cost, dual = terms.sign(block, row), terms.cost(block, row), duals[row]
+        reach = cost * (coupling + rows.squared_norm(row, weights))
+        margin = sign * (rows.dot(row, weights) + bias)
+        duals[row] = better = simd.where(learning, loss.best_dual(dual, margin, reach), dual)
+        step = cost * sign * (better - dual)
+        if simd.any_of(step != 0):
+            rows.add_scaled(row, step, weights)
+        nudge = coupling * step + controls[RECENTRING] * drift
+        bias += nudge
+        drift += step - nudge
+
+        value, pull = cost * loss.value(margin), cost * dual * margin
+        gap = value - cost * loss.dual_value(dual) + pull
+        active = simd.any_of(~loss.is_settled(dual, margin, slack) & (slack >= 0))
+        losses += value
+        gaps += gap
+        objectives += value + 0.5 * pull
+        shrunk += (value + 0.5 * pull) * (0.0 if active else 1.0)
+        moved += abs((better - dual) * reach)
+        moves += simd.where(step != 0, 1, 0)
+        order[uint64(active_count)] = hot[uint64(hot_count)] = row
+        active_count += active
+        hot_count += simd.any_of(gap > controls[HOT_GAP])
+    if simd.any_of(learning):
+        weights[-1], controls[DRIFT] = bias, drift
+    sums[LOSS] += losses
+    sums[GAP] += gaps
+    sums[OBJECTIVE] += objectives
+    sums[SHRUNK_OBJECTIVE] += shrunk
+    sums[MOVED] += moved
+    sums[MOVES] += moves
+    counts[0], counts[1] = active_count, hot_count

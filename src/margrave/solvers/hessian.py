@@ -1,0 +1,192 @@
+"""The preconditioner for few features: each lane's Hessian H = I + Σ cᵢ·Dᵢ·xᵢxᵢᵀ, factored.
+
+It is kept between steps, and corrected by the rows whose curvature has changed. Where all rows
+would cost much more than a pass, it is made from a sample: a curvature below a floor is rounded
+at random to zero or to the floor, which keeps the mean.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy import uint64
+
+from margrave.data.dataset import Shape, Sweeps
+from margrave.kernels import simd, symmetric
+from margrave.kernels.jit import inline, kernel
+from margrave.kernels.memory import aligned_zeros
+from margrave.kernels.random import draw
+from margrave.kernels.simd import Mask, Vector, packed, repeat, vectors
+from margrave.solvers.derivatives import BATCH, STIFFNESS, Part, add_folded
+from margrave.solvers.primal import PrimalTile
+from margrave.threads import even_ranges, parallel_map, useful_threads
+
+_STALE = 0.2  # a row's term is renewed when its curvature has changed by this share
+_LEAST_SINGLE_PIVOT = 1e-5  # of its diagonal entry; below this float32 has too few digits left
+_LARGEST_SINGLE = 1e25  # of a sum in a float32 panel
+_SAMPLE_PER_FEATURE = 10
+_AFFORDABLE_PASSES = 4
+_AFFORDABLE_CYCLES = 2e6  # for each lane: less is lost in the extra steps that a sample needs
+
+
+def gram_cycles(shape: Shape) -> tuple[float, float]:
+    """The rough cost of one row's term in a Gram matrix: in panels, and entry by entry."""
+    size = symmetric.padded_size(shape.features + 1)
+    by_entry = np.inf if shape.dense else 30 + 1.5 * shape.mean_square_length
+    return 30 + size + size * size / 55, by_entry
+
+
+def pass_cycles(shape: Shape) -> float:
+    """The rough cost of a pass over the data for one tile."""
+    return 20.0 * shape.rows + 2.0 * shape.entries
+
+
+def sample_rows(shape: Shape, lanes: int) -> float:
+    """How many rows go into a sampled Hessian."""
+    cycles = _AFFORDABLE_PASSES * pass_cycles(shape) / lanes + _AFFORDABLE_CYCLES
+    return max(cycles / min(gram_cycles(shape)), _SAMPLE_PER_FEATURE * shape.features)
+
+
+def hessian_bytes(shape: Shape, lanes: int, threads: int) -> int:
+    """The memory that a tile's Hessians and their factors take."""
+    size = symmetric.padded_size(shape.features + 1)
+    return 8 * size * size * lanes * (1 + _shares(lanes, threads))
+
+
+def _shares(lanes: int, parts: int) -> int:
+    """Few lanes keep all threads busy only if each lane's rows are split."""
+    return parts if lanes < 2 * parts else 1
+
+
+@inline
+def _sampled(curvature: Vector, floor: Vector, pack: uint64) -> Vector:
+    chance = (draw(0, pack) + 0.5) * 2.0**-32
+    return simd.where(curvature > chance * floor, simd.maximum(curvature, floor), 0)
+
+
+@inline
+def _is_stale(wanted: Vector, counted: Vector) -> Mask:
+    return abs(wanted - counted) > _STALE * simd.maximum(wanted, counted)
+
+
+@kernel
+def _survey(part: Part, floors: Any, counted: Any, sums: Any) -> None:
+    """Sum the curvature, and count the rows with any, the terms wanted and the stale terms."""
+    mass = curved = terms = stale = simd.like(packed(sums), 0)
+    first, end = part.packs(part.start, part.stop)
+    for pack in range(first, end):
+        curvature = part.curvatures(pack)
+        wanted = _sampled(curvature, repeat(floors[0]), pack)
+        mass += curvature
+        curved += simd.where(curvature > 0, 1, 0)
+        terms += simd.where(wanted > 0, 1, 0)
+        stale += simd.where(_is_stale(wanted, packed(counted)[pack]), 1, 0)
+    for index, total in enumerate((mass, curved, terms, stale)):
+        add_folded(sums, index, total)
+
+
+@kernel
+def _list_changes(
+    part: Part, floors: Any, keep: Any, counted: Any, scales: np.ndarray, chosen: np.ndarray,
+    changes: np.ndarray, counts: np.ndarray,
+) -> None:  # fmt: skip
+    """List each lane's stale rows and their changes in curvature. `scales` is part.scales."""
+    live = repeat(part.controls[STIFFNESS]) > 0
+    for start in range(part.start, part.stop, BATCH):
+        first, end = part.packs(start, start + BATCH)
+        for pack in range(first, end):
+            wanted = _sampled(part.curvatures(pack), repeat(floors[0]), pack)
+            before = packed(counted)[pack] * repeat(keep[0])
+            packed(counted)[pack] = after = simd.where(_is_stale(wanted, before) & live, wanted, before)
+            packed(part.scales)[pack - first] = after - before
+        listed = part.listed[: part.list_scaled(start)]
+        for lane in range(uint64(len(counts))):
+            count = uint64(counts[lane])
+            for at in listed:
+                chosen[lane, count], changes[lane, count] = start + at, scales[at, lane]
+                count += uint64(scales[at, lane] != 0)
+            counts[lane] = count
+
+
+class Hessian:
+    def __init__(self, tile: PrimalTile) -> None:
+        self._tile, self._shape, lanes = tile, tile.problem.data.shape, len(tile.lanes)
+        size = symmetric.padded_size(self._shape.features + 1)
+        self._grams = aligned_zeros((lanes, _shares(lanes, tile.parts), size, size), np.float64)
+        self._factors = aligned_zeros((lanes, size, size), np.float64)
+        self._counted = tile.problem.data.state(tile.width, np.float64)
+        in_panels, by_entry = gram_cycles(self._shape)
+        self._precision: Any = None if by_entry < in_panels else np.float32
+        self._floors = np.zeros(tile.width)
+        self.exact = False
+
+    def update(self, live: np.ndarray) -> Sweeps[None]:
+        tile, sample = self._tile, sample_rows(self._shape, len(self._tile.lanes))
+        sums = np.zeros((4, tile.width))
+
+        def survey(parts: list[Part]) -> None:
+            whole = parts[0]._replace(stop=parts[-1].stop)
+            counted = vectors(self._counted.read(whole.block))
+            _survey(whole, tile.vector(self._floors), counted, vectors(sums))
+
+        yield tile.sweep(survey, reads_rows=False)
+        mass, curved, terms, stale = sums
+        floors = np.where(curved > 2 * sample, mass / sample, 0)
+        moved = live & ((floors > 1.5 * self._floors) | (1.5 * floors < self._floors))
+        self._floors = np.where(moved, floors, self._floors)
+        self.exact = not self._floors[live].any()
+        single = self._precision is np.float32
+        if single and mass.max() * max(1.0, self._shape.largest) ** 2 > _LARGEST_SINGLE:
+            self._precision, single = np.float64, False
+        # Starting again is cheaper than many corrections, and drops their rounding errors.
+        least_pivot = yield from self._correct(live, live & ((stale >= terms) | moved & (floors > 0)))
+        if single and not least_pivot > _LEAST_SINGLE_PIVOT:
+            self._precision = np.float64
+            yield from self._correct(live, live)
+
+    def _correct(self, live: np.ndarray, restart: np.ndarray) -> Sweeps[float]:
+        tile, (count, shares, size, _) = self._tile, self._grams.shape
+        lanes = np.flatnonzero(live)
+        self._grams[np.flatnonzero(restart)] = 0
+        all_alike = restart[lanes].all() and not (tile.weights.any() or tile.anchors)  # at w = 0
+        built = lanes[:1] if all_alike else lanes
+        controls = tile.vector(self._floors), tile.vector(~restart)
+
+        def correct(parts: list[Part]) -> None:
+            whole = parts[0]._replace(stop=parts[-1].stop)
+            counted = self._counted.read(whole.block)
+            chosen = np.empty((count, whole.stop + 1), np.uint32)
+            changes, counts = np.empty(chosen.shape), np.zeros(count, np.int64)
+            scales = np.asarray(whole.scales)
+            _list_changes(whole, *controls, vectors(counted), scales, chosen, changes, counts)
+            self._counted.write(whole.block, counted)
+
+            def add(task: tuple[int, int]) -> None:
+                lane, share = task
+                span = slice(*even_ranges(counts[lane], shares)[share])
+                symmetric.add_gram(
+                    self._grams[lane, share], whole.block.rows, chosen[lane, span],
+                    changes[lane, span], tile.terms.bias, self._shape.features, self._precision,
+                )  # fmt: skip
+
+            tasks = [(lane, share) for lane in built for share in range(shares) if counts[lane]]
+            self._in_parallel(add, tasks, counts[built].sum() * min(gram_cycles(self._shape)))
+
+        yield tile.sweep(correct)
+        pivots = self._in_parallel(
+            lambda lane: symmetric.factor_with_identity(self._grams[lane], self._factors[lane]),
+            list(built),
+            len(built) * size**3 / 50,
+        )
+        if all_alike:
+            self._grams[lanes[1:]] = self._grams[lanes[0]]
+            self._factors[lanes[1:]] = self._factors[lanes[0]]
+        return min(pivots)
+
+    def _in_parallel(self, function: Any, tasks: list[Any], cycles: float) -> list[Any]:
+        threads = self._tile.problem.threads
+        return parallel_map(function, tasks, threads if useful_threads(2, int(cycles / 3)) > 1 else 1)
+
+    def solve(self, live: np.ndarray, given: np.ndarray, solved: np.ndarray) -> None:
+        solved.fill(0)
+        column = np.empty(len(given))
+        symmetric.solve_factored(self._factors, np.flatnonzero(live), given, solved, column)
