@@ -52,6 +52,8 @@ def take_rows(rows: Rows, chosen: np.ndarray) -> Rows:
         return DenseRows(rows.values.take(chosen, axis=0))
     offsets = np.zeros(len(chosen) + 1, np.int64)
     np.cumsum(rows.offsets[1:].take(chosen) - rows.offsets.take(chosen), out=offsets[1:])
-    out = SparseRows(offsets, np.empty(offsets[-1], rows.ids.dtype), np.empty(offsets[-1], np.float32))
+    out = SparseRows(
+        offsets, np.empty(offsets[-1], rows.ids.dtype), np.empty(offsets[-1], np.float32)
+    )
     _copy_entries(rows, chosen, out)
     return out

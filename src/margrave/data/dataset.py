@@ -66,7 +66,9 @@ class Dataset:
     def sample(self, stride: int) -> "Dataset":
         """One row in every `stride`."""
         block = take(self.block, np.arange(0, self.block.length, stride, dtype=np.uint32))
-        return Dataset(block, replace(self.shape, rows=block.length, entries=block.rows.values.size))
+        return Dataset(
+            block, replace(self.shape, rows=block.length, entries=block.rows.values.size)
+        )
 
     def run(self, jobs: Sequence[Job], threads: int) -> None:
         """Run independent jobs to their ends."""

@@ -100,7 +100,9 @@ def _used_ids(rows: Rows, width: int, threads: int) -> tuple[np.ndarray, int]:
         repeats = _mark_ids(rows, *span, last_row)
         return last_row != 0, repeats
 
-    marks, repeats = zip(*parallel_map(mark, even_ranges(rows.size(), threads), threads), strict=True)
+    marks, repeats = zip(
+        *parallel_map(mark, even_ranges(rows.size(), threads), threads), strict=True
+    )
     return np.flatnonzero(np.logical_or.reduce(marks)).astype(uint32), sum(repeats)
 
 

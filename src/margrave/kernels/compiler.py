@@ -100,11 +100,11 @@ def _numba_type(described: Any) -> Any:
     match described:
         case str():
             return _SCALARS[described]
-        case "array", dtype, dimensions:
+        case "array", dtype, dimensions, None:
             return types.Array(numba.from_dtype(dtype), dimensions, "C")
-        case "vectors", dtype, dimensions, width:
+        case "array", dtype, dimensions, width:
             element = Vector(numba.from_dtype(dtype), width)
-            return types.Array(element, dimensions, "C", aligned=False)
+            return types.Array(element, dimensions - 1, "C", aligned=False)
     tuple_class, *members = described
     kinds = [_numba_type(member) for member in members]
     if tuple_class is tuple:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import uint64
 
-from margrave.kernels.jit import inline, kernel
+from margrave.kernels.jit import inline
 
 
 @inline
@@ -15,7 +15,7 @@ def draw(key: int, counter: int) -> uint64:
     return bits >> uint64(32)
 
 
-@kernel
+@inline
 def shuffle(items: np.ndarray, key: int) -> None:
     """Put fewer than 2^32 items in a random order."""
     for last in range(1, len(items)):

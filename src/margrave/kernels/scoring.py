@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from margrave.kernels.jit import kernel
-from margrave.kernels.rows import DenseRows, Rows, SparseRows
 from margrave.kernels.memory import aligned_zeros
+from margrave.kernels.rows import DenseRows, Rows, SparseRows
 from margrave.kernels.simd import vectors
 from margrave.threads import even_ranges, parallel_map, useful_threads
 

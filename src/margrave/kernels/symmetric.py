@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike
 
 from margrave.kernels import simd
 from margrave.kernels.jit import inline, kernel
-from margrave.kernels.rows import Rows
 from margrave.kernels.memory import aligned_zeros
+from margrave.kernels.rows import Rows
 from margrave.kernels.simd import vectors
 
 _PANEL_ROWS = 128  # a strip of the panel stays in the first-level cache
@@ -160,7 +160,9 @@ def factor_with_identity(grams: np.ndarray, factor: np.ndarray) -> float:
 
 
 @kernel
-def solve_factored(factors: np.ndarray, lanes: np.ndarray, given: np.ndarray, solved: np.ndarray, work: np.ndarray) -> None:
+def solve_factored(
+    factors: np.ndarray, lanes: np.ndarray, given: np.ndarray, solved: np.ndarray, work: np.ndarray
+) -> None:
     """solved[:, lane] = (UᵀU)⁻¹·given[:, lane] for each lane's factor U. `work` holds a column."""
     size = len(given)
     for lane in lanes:

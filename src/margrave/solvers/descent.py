@@ -16,7 +16,8 @@ from numpy import uint64
 
 from margrave.data.block import Block
 from margrave.kernels import simd
-from margrave.kernels.jit import kernel
+from margrave.kernels.jit import inline, kernel
+from margrave.kernels.random import shuffle
 from margrave.solvers.problem import Terms
 
 _AHEAD = 6  # rows between a prefetch and its use
@@ -42,10 +43,31 @@ SUMS = 6
 
 @kernel
 def descend(
-    block: Block, order: np.ndarray, terms: Terms, controls: Any, weights: Any, duals: Any,
-    sums: Any, hot: np.ndarray, counts: np.ndarray,
+    block: Block, order: np.ndarray, sweeps: int, key: int, terms: Terms, controls: Any,
+    weights: Any, duals: Any, sums: Any, hot: np.ndarray, counts: np.ndarray,
 ) -> None:  # fmt: skip
-    """Visit the rows in `order`. Those still active go to its front, the hot ones to `hot`."""
+    """Sweep the rows in `order` a number of times, and fill in the last sweep's sums.
+
+    Rows that stay active go to the front of `order`, hot ones to `hot`, and their numbers to
+    `counts`. While any lane learns, the order is random.
+    """
+    active_count, hot_count, shrunk = len(order), 0, simd.like(sums, 0)
+    for sweep in range(sweeps):
+        if simd.any_of(controls[LEARNING] != 0):
+            shuffle(order[:active_count], key + sweep)
+        active_count, hot_count = _sweep(
+            block, order[:active_count], terms, controls, weights, duals, sums, hot
+        )
+        sums[OBJECTIVE] += shrunk
+        sums[SHRUNK_OBJECTIVE] = shrunk = shrunk + sums[SHRUNK_OBJECTIVE]
+    counts[0], counts[1] = active_count, hot_count
+
+
+@inline
+def _sweep(
+    block: Block, order: np.ndarray, terms: Terms, controls: Any, weights: Any, duals: Any,
+    sums: Any, hot: np.ndarray,
+) -> tuple[int, int]:  # fmt: skip
     rows, loss, learning = block.rows, terms.loss, controls[LEARNING] != 0
     coupling, slack, drift, bias = controls[COUPLING], controls[SLACK], controls[DRIFT], weights[-1]
     losses = gaps = objectives = shrunk = simd.like(sums, 0)
@@ -85,10 +107,11 @@ def descend(
         hot_count += simd.any_of(gap > controls[HOT_GAP])
     if simd.any_of(learning):
         weights[-1], controls[DRIFT] = bias, drift
-    sums[LOSS] += losses
-    sums[GAP] += gaps
-    sums[OBJECTIVE] += objectives
-    sums[SHRUNK_OBJECTIVE] += shrunk
-    sums[MOVED] += moved
-    sums[MOVES] += moves
-    counts[0], counts[1] = active_count, hot_count
+    sums[LOSS], sums[GAP], sums[OBJECTIVE], sums[SHRUNK_OBJECTIVE] = (
+        losses,
+        gaps,
+        objectives,
+        shrunk,
+    )
+    sums[MOVED], sums[MOVES] = simd.double(moved), simd.double(moves)
+    return active_count, hot_count

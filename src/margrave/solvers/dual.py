@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from margrave.data.block import Block
 from margrave.data.dataset import Job, Sweep, Sweeps
-from margrave.kernels.random import shuffle, subkey
+from margrave.kernels.random import subkey
 from margrave.kernels.simd import vectors
 from margrave.solvers import descent
 from margrave.solvers.descent import COUPLING, DRIFT, HOT_GAP, LEARNING, RECENTRING, SLACK
@@ -26,6 +26,8 @@ _SLACK_MOVES = 3.0  # a row is shrunk when it is this many mean moves past its b
 _HOT_MEANS = 10.0  # a row is hot when it holds this many times the mean gap
 _HOT_SHARE = 0.3  # of a pass, the most that hot sweeps add
 _HOT_SWEEPS = 20
+_CALL_ENTRIES = 200_000  # sweeps of fewer are repeated, or Python would take most of the time
+_MOST_SWEEPS = 8
 _SLOW = 0.45  # the gap falls by about 1/e a pass when nothing holds it back
 _FREEZE, _CERTIFY = 0.5, 0.9  # of the tolerance: for one lane, and for all
 _FULL_PERIOD = 4.0
@@ -102,7 +104,9 @@ class DualTile(Tile):
             self.round_weights(frozen)  # certify what will be saved
         slack = np.where(learned, _SLACK_MOVES * sums[descent.MOVED] / moves, controls[SLACK])
         controls[SLACK] = np.where(self.unfinished, slack, -1)
-        controls[HOT_GAP] = np.where(learning, _HOT_MEANS * rates * sums[descent.GAP] / moves, np.inf)
+        controls[HOT_GAP] = np.where(
+            learning, _HOT_MEANS * rates * sums[descent.GAP] / moves, np.inf
+        )
         controls[COUPLING] = np.minimum(controls[COUPLING] * np.where(lags, 2, 1), 1)
         controls[LEARNING] = learning
 
@@ -124,37 +128,45 @@ class DualTile(Tile):
         def visit(block: Block) -> None:
             duals = self.duals.read(block)
             if slow and len(self.hot):
-                for _ in range(min(_HOT_SWEEPS, int(_HOT_SHARE * len(self.active) / len(self.hot)))):
-                    self._sweep(block, duals, self.hot.copy(), 0, np.zeros_like(sums))
+                sweeps = min(_HOT_SWEEPS, int(_HOT_SHARE * len(self.active) / len(self.hot)))
+                self._sweep(block, duals, self.hot, sweeps, 0)
             order = np.arange(block.length, dtype=np.uint32) if full else self.active
-            self.active, self.hot = self._sweep(block, duals, order, len(order), sums)
+            sweeps = 1 if full else self._sweeps_worth_a_call(len(order))
+            self.active, self.hot, block_sums = self._sweep(block, duals, order, sweeps, len(order))
+            sums[:] += block_sums
             self.duals.write(block, duals)
 
         yield Sweep(visit)
         return sums
 
+    def _sweeps_worth_a_call(self, rows: int) -> int:
+        shape = self.problem.data.shape
+        entries = (rows + 1) * (20 + shape.entries / shape.rows)
+        return (
+            1 if self.problem.most_passes else min(_MOST_SWEEPS, 1 + int(_CALL_ENTRIES / entries))
+        )
+
     def _sweep(
-        self, block: Block, duals: np.ndarray, order: np.ndarray, pass_rows: int, sums: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Sweep some rows, of `pass_rows` in their pass. Returns the active and the hot ones."""
+        self, block: Block, duals: np.ndarray, order: np.ndarray, sweeps: int, pass_rows: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Sweep some rows, of `pass_rows` in their pass. Returns the active, the hot and sums."""
         problem, controls = self.problem, self.controls
         share = min(1, _RECENTRINGS / pass_rows) if pass_rows else 0
         controls[RECENTRING] = share * controls[LEARNING] * controls[COUPLING]
-        self.work += len(order) / problem.data.shape.rows
-        arrays = vectors(controls), vectors(self.weights), vectors(duals)
+        self.work += sweeps * len(order) / problem.data.shape.rows
+        key = subkey(problem.seed, int(self.lanes[0]), int(self.work * 2**32))
+        arrays = self.terms, vectors(controls), vectors(self.weights), vectors(duals)
 
-        def descend(rows: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def descend(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             hot, counts = np.empty_like(rows), np.empty(2, np.int64)
-            descent.descend(block, rows, self.terms, *arrays, vectors(sums), hot, counts)
-            return rows[: counts[0]], hot[: counts[1]]
+            sums = np.zeros((descent.SUMS, self.width))
+            descent.descend(block, rows, sweeps, key, *arrays, vectors(sums), hot, counts)
+            return rows[: counts[0]], hot[: counts[1]], sums
 
-        if controls[LEARNING].any():
-            shuffle(order, subkey(problem.seed, int(self.lanes[0]), int(self.work * 2**32)))
-            return descend(order, sums)
+        threads = useful_threads(self.parts, block.rows.values.size)
+        if threads == 1 or controls[LEARNING].any():
+            return descend(order)
         # Frozen weights are only read, so threads can share the rows.
-        spans = even_ranges(len(order), useful_threads(problem.threads, block.rows.values.size))
-        parts = [(order[start:stop], np.zeros_like(sums)) for start, stop in spans]
-        found = parallel_map(lambda part: descend(*part), parts, problem.threads)
-        sums += sum(part_sums for _, part_sums in parts)
-        active, hot = zip(*found, strict=True)
-        return np.concatenate(active), np.concatenate(hot)
+        parts = [order[start:stop] for start, stop in even_ranges(len(order), threads)]
+        active, hot, sums = zip(*parallel_map(descend, parts, problem.threads), strict=True)
+        return np.concatenate(active), np.concatenate(hot), np.sum(sums, axis=0)

@@ -96,7 +96,9 @@ def _list_changes(
         for pack in range(first, end):
             wanted = _sampled(part.curvatures(pack), repeat(floors[0]), pack)
             before = packed(counted)[pack] * repeat(keep[0])
-            packed(counted)[pack] = after = simd.where(_is_stale(wanted, before) & live, wanted, before)
+            packed(counted)[pack] = after = simd.where(
+                _is_stale(wanted, before) & live, wanted, before
+            )
             packed(part.scales)[pack - first] = after - before
         listed = part.listed[: part.list_scaled(start)]
         for lane in range(uint64(len(counts))):
@@ -138,7 +140,9 @@ class Hessian:
         if single and mass.max() * max(1.0, self._shape.largest) ** 2 > _LARGEST_SINGLE:
             self._precision, single = np.float64, False
         # Starting again is cheaper than many corrections, and drops their rounding errors.
-        least_pivot = yield from self._correct(live, live & ((stale >= terms) | moved & (floors > 0)))
+        least_pivot = yield from self._correct(
+            live, live & ((stale >= terms) | moved & (floors > 0))
+        )
         if single and not least_pivot > _LEAST_SINGLE_PIVOT:
             self._precision = np.float64
             yield from self._correct(live, live)
@@ -183,8 +187,8 @@ class Hessian:
         return min(pivots)
 
     def _in_parallel(self, function: Any, tasks: list[Any], cycles: float) -> list[Any]:
-        threads = self._tile.problem.threads
-        return parallel_map(function, tasks, threads if useful_threads(2, int(cycles / 3)) > 1 else 1)
+        worthwhile = useful_threads(self._tile.parts, int(cycles / 3)) > 1
+        return parallel_map(function, tasks, self._tile.problem.threads if worthwhile else 1)
 
     def solve(self, live: np.ndarray, given: np.ndarray, solved: np.ndarray) -> None:
         solved.fill(0)

@@ -2,7 +2,7 @@
 
 A step solves H·d = −g: directly where the Hessian is at hand, otherwise by preconditioned
 conjugate gradients. Hinge has no curvature, so it is solved as a sequence of smoothed problems,
-by the augmented Lagrangian method: once ½‖g‖² is small beside R, the dual variables become the
+by the augmented Lagrangian method: once ½‖g‖² is as small as R, the dual variables become the
 anchors and the smoothing narrows.
 """
 
@@ -22,8 +22,8 @@ _MOST_IDLE_STEPS = 30  # in a row, in which neither the objective nor its bound 
 _MOST_PRODUCTS = 500
 _MOST_TRIALS = 60
 _FIRST_STIFFNESS, _TIGHTENING, _STIFFEST = 0.5, 3.0, 1e9
-_INNER_SHARE = 0.3  # a smoothed problem counts as solved when ½‖g‖² is this share of R
-_FORCING = 0.1  # the share of the residual that conjugate gradients leave
+_INNER_SHARE = 2.0  # a smoothed problem counts as solved when ½‖g‖² is within this times R
+_FORCING = 0.2  # the share of the residual that conjugate gradients leave
 _FLAT = 0.1  # the share of the slope that the line search leaves
 _ROOM = 0.98  # of the tolerance; the rest is for rounding the weights
 
@@ -50,7 +50,9 @@ def solve(tile: PrimalTile, preconditioner: Preconditioner) -> Job:
             break
         tile.controls[STIFFNESS] = stiffness = stiffness * live
         if tile.anchors and (solved := live & (pull <= _INNER_SHARE * residual)).any():
-            stiffness = stiffness * np.where(solved, np.where(stiffness < _STIFFEST, _TIGHTENING, 1.001), 1)
+            stiffness = stiffness * np.where(
+                solved, np.where(stiffness < _STIFFEST, _TIGHTENING, 1.001), 1
+            )
             yield from tile.differentiate(0, stiffness, gradient)
         yield from preconditioner.update(live)
         gradient *= -1.0 * live
@@ -58,7 +60,9 @@ def solve(tile: PrimalTile, preconditioner: Preconditioner) -> Job:
             preconditioner.solve(live, gradient, direction)
             descent = tile.inner(gradient, direction)
         else:
-            descent = yield from _conjugate_gradients(tile, preconditioner, live, gradient, direction)
+            descent = yield from _conjugate_gradients(
+                tile, preconditioner, live, gradient, direction
+            )
         if not np.isfinite(squares := tile.inner(direction, direction)).all():
             direction[:, ~np.isfinite(squares)] = descent[~np.isfinite(squares)] = 0
         step = yield from _line_search(tile, live & (descent > 0), direction, descent)

@@ -20,8 +20,8 @@ DUAL_LANES, NEWTON_LANES = 16, 8  # a cache line of float32, and of float64
 _DUAL_PATIENCE = 2000.0  # in full passes, when no other solver will follow
 _MOST_HESSIAN_BYTES = 1 << 30
 _SAMPLE_STRIDE = 16
-_SAMPLE_STEPS = 6
-_SAMPLE_COST = 4  # times C; a sample's best C lies between the whole's, and that times the stride
+_SAMPLE_STEPS = 4
+_SAMPLE_COST = 2  # times C; a sample's best C lies between the whole's, and that times the stride
 
 
 def solve(problem: Problem, solver: str) -> str:
@@ -35,8 +35,10 @@ def solve(problem: Problem, solver: str) -> str:
     if solver == "newton" or (factored and patience < _expected_dual_passes(problem)):
         _solve_newton(problem, lanes, factored, warm=False)
         return "newton"
-    _solve_dual(problem, lanes, patience, True)
-    lanes = lanes[(problem.gaps() > problem.tol) & (problem.passes < (problem.most_passes or np.inf))]
+    _solve_dual(problem, lanes, 2 * patience, True)
+    lanes = lanes[
+        (problem.gaps() > problem.tol) & (problem.passes < (problem.most_passes or np.inf))
+    ]
     if not len(lanes):
         return "dual"
     _solve_newton(problem, lanes, factored, warm=problem.gaps()[lanes].max() < 0.5)
@@ -70,7 +72,7 @@ def _solve_newton(problem: Problem, lanes: np.ndarray, factored: bool, warm: boo
         if factored and shape.rows > 4 * _SAMPLE_STRIDE * max(shape.features, 100):
             _start_from_sample(problem, lanes)
     widest = _hessian_lanes(problem) if factored else NEWTON_LANES
-    groups, width = _deal(problem, lanes, widest, widest)
+    groups, width = _deal(problem, lanes, widest, min(widest, NEWTON_LANES))
 
     def job(group: np.ndarray) -> Job:
         tile = PrimalTile(problem, group, width)
@@ -91,7 +93,10 @@ def _start_from_sample(problem: Problem, lanes: np.ndarray) -> None:
         progress=Progress(),
     )
     _solve_newton(sample, lanes, True, warm=False)
-    problem.weights[:, lanes], problem.biases[lanes] = sample.weights[:, lanes], sample.biases[lanes]
+    problem.weights[:, lanes], problem.biases[lanes] = (
+        sample.weights[:, lanes],
+        sample.biases[lanes],
+    )
 
 
 def _reach(problem: Problem) -> float:
@@ -108,32 +113,36 @@ def _single_precision_serves(problem: Problem) -> bool:
 
 def _expected_dual_passes(problem: Problem) -> float:
     """With more rows than features, passes grow with the reach."""
-    return 8 + 4 * _reach(problem) / max(problem.loss.softness(), 0.25)
+    return 8 + 2 * _reach(problem) / max(problem.loss.softness() / 4, 0.5)
 
 
 def _dual_pass_cycles(problem: Problem) -> float:
     shape, lanes = problem.data.shape, len(problem.positives)
     tiles = max(-(-lanes // DUAL_LANES), problem.threads)  # a lone tile leaves threads idle
-    per_entry = max(0.5, 2.5 * min(1, lanes / tiles / DUAL_LANES)) if shape.dense else 5
-    return tiles * (100 * shape.rows + per_entry * shape.entries)
+    per_entry = max(1, 2.5 * min(1, lanes / tiles / DUAL_LANES)) if shape.dense else 5
+    return tiles * (200 * shape.rows + per_entry * shape.entries)
 
 
 def _hessian_lanes(problem: Problem) -> int:
     """The widest tile whose Hessians fit, or 0."""
     shape, threads = problem.data.shape, problem.threads
-    widths = [NEWTON_LANES >> halvings for halvings in range(NEWTON_LANES.bit_length())]
-    fitting = (w for w in widths if threads * hessian.hessian_bytes(shape, w, threads) <= _MOST_HESSIAN_BYTES)
+    widths = (16, 8, 4, 2, 1)
+    fitting = (
+        w
+        for w in widths
+        if threads * hessian.hessian_bytes(shape, w, threads) <= _MOST_HESSIAN_BYTES
+    )
     return next(fitting, 0)
 
 
 def _price_newton(problem: Problem) -> tuple[bool, float]:
     """Whether Newton's method should factor its Hessians, and its rough cost if so or not."""
     shape, lanes = problem.data.shape, len(problem.positives)
-    steps, products = (25, 5000) if problem.loss.has_kink() else (8, 500)
+    steps, sweeps, products = (25, 75, 5000) if problem.loss.has_kink() else (8, 12, 500)
     sweep = -(-lanes // NEWTON_LANES) * (hessian.pass_cycles(shape) + 30 * shape.features)
     terms = min(shape.rows, 2 * hessian.sample_rows(shape, min(lanes, NEWTON_LANES)))
     hessians = steps * shape.features**3 / 50 + 2 * terms * min(hessian.gram_cycles(shape))
-    factored, iterative = 3 * steps * sweep + lanes * hessians, 2 * products * sweep
+    factored, iterative = sweeps * sweep + lanes * hessians, 2 * products * sweep
     if _hessian_lanes(problem) and factored < iterative:
         return True, factored
     return False, iterative

@@ -19,12 +19,10 @@ class PrimalTile(Tile):
 
     def __init__(self, problem: Problem, lanes: np.ndarray, width: int) -> None:
         super().__init__(problem, lanes, width, np.float64)
-        data, shape = problem.data, problem.data.shape
+        data = problem.data
         self.margins, self.slopes = data.state(width, np.float64), data.state(width, np.float64)
         self.anchors = data.state(width, np.float64) if problem.loss.has_kink() else None
         self.controls = np.zeros((derivatives.CONTROLS, width))
-        work = shape.entries + 8 * shape.rows - 4 * shape.features  # each part has its own sum
-        self.parts = useful_threads(problem.threads, work)
         self._partials = [self.per_feature() for _ in range(self.parts - 1)]
         self._scratch = [
             (vectors(np.zeros((BATCH, width))), np.empty(BATCH + 1, np.uint32))
@@ -68,7 +66,10 @@ class PrimalTile(Tile):
         partials = [total, *self._partials] if total is not None else []
         for partial in partials[1:]:
             partial.fill(0)
-        outputs = [[vectors(each[at]) for each in (sums, partials) if len(each)] for at in range(self.parts)]
+        outputs = [
+            [vectors(each[at]) for each in (sums, partials) if len(each)]
+            for at in range(self.parts)
+        ]
 
         def work_on(parts: list[Part]) -> None:
             numbers = range(len(parts))
@@ -105,7 +106,9 @@ class PrimalTile(Tile):
         """product = H·vector."""
         product[:] = vector
         yield from self.summed(
-            lambda part, _, partial: derivatives.multiply(part, vectors(vector), partial), 0, product
+            lambda part, _, partial: derivatives.multiply(part, vectors(vector), partial),
+            0,
+            product,
         )
 
     def along_line(self, step: np.ndarray, direction: np.ndarray | None) -> Sweeps[np.ndarray]:

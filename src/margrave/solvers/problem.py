@@ -15,6 +15,7 @@ from margrave.kernels.losses import Loss
 from margrave.kernels.memory import aligned_zeros
 from margrave.kernels.simd import Vector, vectors
 from margrave.progress import Progress
+from margrave.threads import useful_threads
 
 
 class Terms(NamedTuple):
@@ -99,6 +100,10 @@ class Tile:
 
     def __init__(self, problem: Problem, lanes: np.ndarray, width: int, dtype: DTypeLike) -> None:
         self.problem, self.lanes, self.width, self.dtype = problem, lanes, width, dtype
+        # Rows are split over threads where tiles are too few, or large enough to wait for.
+        shape, crowded = problem.data.shape, len(problem.positives) >= problem.threads * len(lanes)
+        work = shape.entries + 8 * shape.rows - 4 * shape.features  # each part has its own sum
+        self.parts = useful_threads(problem.threads, work // 20 if crowded else work)
         self.real = np.arange(width) < len(lanes)
         classes = self.vector(self.padded(problem.positives[lanes]))
         self.terms = Terms(problem.loss, problem.C, float(problem.bias), classes)
