@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import sys
 import time
 from types import FrameType
 from typing import Any
@@ -13,6 +14,7 @@ from margrave import __version__
 from margrave.cli.evaluate import evaluate
 from margrave.cli.inspect import inspect
 from margrave.cli.predict import predict
+from margrave.cli.sofia import sofia
 from margrave.cli.train import train
 from margrave.errors import MargraveError, OptionError
 
@@ -38,7 +40,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, predict, evaluate, inspect],
+    commands=[train, predict, evaluate, inspect, sofia],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="margrave")
@@ -75,15 +77,20 @@ def _die_of(number: int) -> None:
     signal.raise_signal(number)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     """Run the command as the whole job of this process."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use no BLAS; its threads slow start-up
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
     try:
-        margrave(prog_name="margrave")
+        margrave(arguments, prog_name="margrave")
     except _Interrupted as interruption:
         _die_of(interruption.args[0])
     finally:
         gc.freeze()  # spares the collector a walk over every module at exit
+
+
+def sofia_main() -> None:
+    """The `sofia-ml` command, which is `margrave sofia`."""
+    main(["sofia", *sys.argv[1:]])
