@@ -74,7 +74,7 @@ def parallel_map(
 
 
 def even_ranges(count: int, parts: int, step: int = 1) -> list[tuple[int, int]]:
-    """Split range(count) into nearly equal (start, stop) pairs that start on multiples of `step`."""
+    """Split range(count) into like (start, stop) pairs that start on multiples of `step`."""
     return list(pairwise([*(count * part // parts // step * step for part in range(parts)), count]))
 
 

@@ -11,6 +11,7 @@ from margrave.kernels.rows import DenseRows, Rows, SparseRows
 from margrave.threads import even_ranges, parallel_map, useful_threads
 
 _MAGNITUDE_BITS, _ALL_BITS = 0x7FFFFFFF, 0xFFFFFFFF
+_PLAIN: Any = ["C_CONTIGUOUS", "ALIGNED"]
 
 
 @kernel
@@ -29,7 +30,7 @@ def _largest(array: np.ndarray, mask: int, threads: int) -> int:
 
 
 def largest_magnitude(values: np.ndarray, threads: int = 1) -> float:
-    """max |value| of a float32 array: not finite if any value is not. Floats order as their bits."""
+    """max |value| of float32 values: not finite if any is not. Floats order as their bits."""
     return float(np.uint32(_largest(values, _MAGNITUDE_BITS, threads)).view(np.float32))
 
 
@@ -40,7 +41,7 @@ def as_rows(matrix: Any, threads: int = 1) -> tuple[Rows, int]:
         matrix = numeric_array(matrix, "the matrix")
     if matrix.ndim != 2:
         raise DataError(
-            f"the matrix must have two dimensions, rows by features, but its shape is {matrix.shape}"
+            f"the matrix must have two dimensions, rows by features, not the shape {matrix.shape}"
         )
     rows: Rows
     if isinstance(matrix, np.ndarray):
@@ -73,14 +74,14 @@ def _as_float32(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind not in "biuf":
         raise DataError(f"the matrix must hold real numbers, not {values.dtype}")
     with np.errstate(over="ignore"):
-        return np.require(values, np.float32, "CA")
+        return np.require(values, np.float32, _PLAIN)
 
 
 def _sparse_rows(matrix: Any, threads: int) -> SparseRows:
     width, ids = matrix.shape[1], matrix.indices
     if width > _ALL_BITS + 1:
         raise DataError(f"the matrix has {width} columns, and the most is 2^32")
-    offsets = np.require(matrix.indptr, np.int64, "CA")
+    offsets = np.require(matrix.indptr, np.int64, _PLAIN)
     count = int(offsets[-1])
     if (
         len(offsets) != matrix.shape[0] + 1
@@ -89,7 +90,7 @@ def _sparse_rows(matrix: Any, threads: int) -> SparseRows:
         or (offsets[1:] < offsets[:-1]).any()
     ):
         raise DataError("the sparse matrix is damaged: its index pointers are out of order")
-    ids = np.require(ids[:count], requirements="CA")
+    ids = np.require(ids[:count], requirements=_PLAIN)
     if ids.dtype == np.int32:
         ids = ids.view(np.uint32)
         fits = count == 0 or _largest(ids, _ALL_BITS, threads) < min(width, 2**31)

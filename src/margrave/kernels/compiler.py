@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, wraps
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 import llvmlite.binding as llvm
 import numba
@@ -24,7 +24,7 @@ from margrave.kernels.jit import HELPERS
 from margrave.kernels.lowering import Vector, make_array
 
 # Without Numba's runtime there is no allocation and no reference counting.
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "error_model": "numpy",
     "forceinline": True,
@@ -69,7 +69,7 @@ def _compile(function: Callable[..., Any], signature: tuple) -> tuple[bytes, byt
         return arguments(frame), build
 
     def entry(frame: Any) -> Any:
-        return function(*unpack(frame))
+        return function(*unpack(frame))  # type: ignore[call-arg]
 
     dispatcher = numba.njit(**_OPTIONS)(entry)
     dispatcher.compile((types.CPointer(types.int64),))
@@ -121,14 +121,15 @@ def _type_with_methods(tuple_class: type) -> type:
     for name, method in vars(tuple_class).items():
         if inspect.isfunction(method) and not name.startswith("_"):
             select = wraps(method)(lambda *arguments, method=method: method)
-            overload_method(kind, name, jit_options=_OPTIONS, strict=False)(select)
+            settings: dict[str, Any] = {"jit_options": _OPTIONS, "strict": False}
+            overload_method(kind, name, **settings)(select)
     return kind
 
 
 def _unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
     """Emit the code that reads a value of the type `kind` from the argument frame."""
     if isinstance(kind, types.BaseTuple):
-        members = [_unpack(context, builder, member, words) for member in kind]
+        members = [_unpack(context, builder, member, words) for member in cast(Any, kind)]
         return context.make_tuple(builder, kind, members)
     word = next(words)
     if isinstance(kind, types.Array):

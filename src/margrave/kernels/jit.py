@@ -55,7 +55,8 @@ def kernel(function: Function) -> Function:
 
             address, result = load(function, signature)
             found = entries[signature] = _Holding(address), _Releasing(address), _RESULTS[result]
-        entry, read_result = found[sum(map(_SIZE, arrays)) > _SMALL_BYTES], found[2]
+        holding, releasing, read_result = found
+        entry = releasing if sum(map(_SIZE, arrays)) > _SMALL_BYTES else holding
         outputs = _Outputs()
         if entry(outputs, ctypes.byref(outputs, 8), struct.pack(f"{len(words)}q", *words)) > 0:
             raise IndexError(f"an index was out of bounds in the kernel {function.__name__}")

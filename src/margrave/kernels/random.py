@@ -1,5 +1,7 @@
 """Counter-based random numbers: the same key and counter always give the same draw."""
 
+from typing import Any
+
 import numpy as np
 from numpy import uint64
 
@@ -7,7 +9,7 @@ from margrave.kernels.jit import inline
 
 
 @inline
-def draw(key: int, counter: int) -> uint64:
+def draw(key: Any, counter: Any) -> uint64:
     """32 random bits, by the SplitMix64 mixing function (Steele, Lea and Flood, 2014)."""
     bits = uint64(key) + uint64(counter) * uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)

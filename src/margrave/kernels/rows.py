@@ -41,7 +41,7 @@ class SparseRows(NamedTuple):
         """The positions of a row's entries, for `entry`."""
         return uint64(self.offsets[uint64(row)]), uint64(self.offsets[uint64(row + 1)])
 
-    def entry(self, row: Any, position: uint64) -> tuple[uint64, np.float32]:
+    def entry(self, row: Any, position: Any) -> tuple[uint64, np.float32]:
         """The id and value at a position of a row."""
         return uint64(self.ids[position]), self.values[position]
 
@@ -102,7 +102,7 @@ class DenseRows(NamedTuple):
     def span(self, row: Any) -> tuple[uint64, uint64]:
         return uint64(0), uint64(self.values.shape[1])
 
-    def entry(self, row: Any, position: uint64) -> tuple[uint64, np.float32]:
+    def entry(self, row: Any, position: Any) -> tuple[uint64, np.float32]:
         return position, self.values[uint64(row), position]
 
     def dot(self, row: Any, weights: Any) -> Vector:

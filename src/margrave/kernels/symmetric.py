@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
-from numpy.typing import DTypeLike
 
 from margrave.kernels import simd
 from margrave.kernels.jit import inline, kernel
@@ -23,7 +22,7 @@ _DAMPING = 1e-13  # of the diagonal: just more than rounding can take from it
 
 
 @cache
-def strip_width(dtype: DTypeLike) -> int:
+def strip_width(dtype: type) -> int:
     """Numbers in two vector registers; four such sums keep both multipliers busy."""
     from margrave.kernels.cache import register_bytes
 
@@ -107,7 +106,7 @@ def _add_entries(
 
 def add_gram(
     gram: np.ndarray, rows: Rows, chosen: np.ndarray, scales: np.ndarray, bias: float,
-    bias_at: int, precision: DTypeLike | None,
+    bias_at: int, precision: type | None,
 ) -> None:  # fmt: skip
     """gram += Σ scale·xxᵀ over chosen rows, extended by the feature `bias_at` of value `bias`.
 

@@ -52,21 +52,21 @@ class Part(NamedTuple):
         step = self.pack_rows()
         return uint64(start // step), uint64((min(stop, self.stop) + step - 1) // step)
 
-    def signs(self, pack: uint64) -> Vector:
+    def signs(self, pack: Any) -> Vector:
         classes = simd.spread(self.block.classes, int(pack) * self.pack_rows(), self.margins)
         return simd.where(classes == repeat(self.terms.classes[0]), simd.like(classes, 1), -1)
 
-    def costs(self, pack: uint64) -> Vector:
+    def costs(self, pack: Any) -> Vector:
         weights = simd.spread(self.block.weights, int(pack) * self.pack_rows(), self.margins)
         return self.terms.C * weights
 
-    def derivatives(self, pack: uint64, margin: Vector) -> tuple[Vector, Vector]:
+    def derivatives(self, pack: Any, margin: Vector) -> tuple[Vector, Vector]:
         """β and D."""
         loss = self.terms.loss
         anchor = packed(self.anchors)[pack] if loss.has_kink() else margin
         return loss.derivatives(margin, anchor, repeat(self.controls[STIFFNESS]))
 
-    def curvatures(self, pack: uint64) -> Vector:
+    def curvatures(self, pack: Any) -> Vector:
         """c·D at the kept margins, or zero in an idle lane."""
         _, curvature = self.derivatives(pack, packed(self.margins)[pack])
         return simd.where(repeat(self.controls[STIFFNESS]) > 0, self.costs(pack) * curvature, 0)

@@ -58,7 +58,7 @@ def _shares(lanes: int, parts: int) -> int:
 
 
 @inline
-def _sampled(curvature: Vector, floor: Vector, pack: uint64) -> Vector:
+def _sampled(curvature: Vector, floor: Vector, pack: Any) -> Vector:
     chance = (draw(0, pack) + 0.5) * 2.0**-32
     return simd.where(curvature > chance * floor, simd.maximum(curvature, floor), 0)
 

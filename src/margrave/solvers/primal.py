@@ -44,7 +44,7 @@ class PrimalTile(Tile):
             light = useful_threads(self.parts, block.length * self.width)
             spans = even_ranges(block.length, self.parts if reads_rows else light, PACK_ROWS)
             pairs = zip(spans, self._scratch, strict=False)
-            work([Part(block, *span, *shared, *scratch) for span, scratch in pairs])
+            work([Part._make((block, *span, *shared, *scratch)) for span, scratch in pairs])
             for state, array in zip(states, arrays, strict=False):
                 if state and state in writes:
                     state.write(block, array)

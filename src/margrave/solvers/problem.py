@@ -83,7 +83,7 @@ class Problem:
         self.passes[lanes] += passes
         latest = self._latest_gaps
         latest[lanes] = gaps
-        finished = np.count_nonzero(latest <= self.tol)
+        finished = int(np.count_nonzero(latest <= self.tol))
         self.progress.training(int(self.passes.max()), float(latest.max()), finished, len(latest))
 
 
