@@ -37,4 +37,6 @@ $(BIN)/pip:
 	$(INSTALL) --editable '.[dev]'
 	@$(INSTALL) liblinear-official >/dev/null 2>&1 || \
 		echo "liblinear-official did not install (it needs a C compiler); its tests will be skipped."
+	@$(INSTALL) --only-binary :all: vowpalwabbit >/dev/null 2>&1 || \
+		echo "vowpalwabbit did not install (it needs a wheel for this Python); its tests will be skipped."
 	@touch $@

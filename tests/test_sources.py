@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import os
+import signal
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,6 +15,7 @@ import fsspec
 import numpy as np
 import pytest
 
+from margrave.data.readers import TextFormat, open_reader
 from margrave.data.sources import expand, is_paths
 from margrave.data.svmlight import SvmlightReader, load_svmlight
 from margrave.errors import DataError
@@ -101,6 +103,72 @@ def test_named_pipe(tmp_path):
     os.mkfifo(pipe)
     threading.Thread(target=pipe.write_bytes, args=[gzip.compress(TEXT)], daemon=True).start()
     assert_whole(pipe)
+
+
+@pytest.fixture
+def pipe(monkeypatch):
+    """The open end of a pipe to standard input."""
+    reading, writing = os.pipe()
+    with os.fdopen(reading) as stdin, os.fdopen(writing, "wb", buffering=0) as writer:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        yield writer
+
+
+@pytest.fixture
+def signal_soon():
+    """Have a signal call a handler while this thread waits."""
+    previous = signal.getsignal(signal.SIGUSR1)
+    timer = threading.Timer(0.1, signal.pthread_kill, [threading.get_ident(), signal.SIGUSR1])
+
+    def arrange(handler):
+        signal.signal(signal.SIGUSR1, handler)
+        timer.start()
+
+    yield arrange
+    timer.join()
+    signal.signal(signal.SIGUSR1, previous)
+
+
+@pytest.mark.parametrize(("name", "head"), [("svmlight", b"1"), ("vw", b"1 |")])
+def test_prompt_reading_hands_over_the_lines_that_have_arrived(pipe, name, head):
+    chunks = iter(open_reader("-", TextFormat(name), threads=2, prompt=True))
+    pipe.write(b"%b 1:1\n%b 1:2\r\n%b 1:3" % (head, head, head))
+    assert next(chunks).rows.values.tolist() == [1, 2]
+    pipe.write(b"4\n%b 1:5\r" % head)
+    assert next(chunks).rows.values.tolist() == [34]
+    pipe.write(b"\n")
+    assert next(chunks).rows.values.tolist() == [5]
+    pipe.write(b"%b 1:nan" % head)
+    pipe.close()
+    with pytest.raises(DataError, match="standard input, line 5"):
+        next(chunks)
+
+
+@pytest.mark.parametrize(("rest", "values"), [(b"1 1:2", []), (b"1 1:2\r", [2])])
+def test_stopping_keeps_whole_lines_and_drops_a_part(pipe, signal_soon, rest, values):
+    reader = SvmlightReader("-", prompt=True)
+    chunks = iter(reader)
+    pipe.write(b"1 1:1\n" + rest)
+    assert len(next(chunks)) == 1
+    signal_soon(lambda *_: reader.stop())
+    assert [value for chunk in chunks for value in chunk.rows.values] == values
+
+
+def test_an_interrupt_ends_the_wait(pipe, signal_soon):
+    signal_soon(signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        list(SvmlightReader("-", prompt=True))
+
+
+@pytest.mark.parametrize("chunk_bytes", [5, 1 << 20])
+def test_prompt_named_pipe(tmp_path, signal_soon, chunk_bytes):
+    os.mkfifo(path := tmp_path / "pipe")
+    reader = SvmlightReader(path, prompt=True)
+    signal_soon(lambda *_: reader.stop())
+    assert not list(reader)  # no writer came
+    threading.Timer(0.1, path.write_bytes, [TEXT]).start()
+    chunks = SvmlightReader(path, prompt=True, chunk_bytes=chunk_bytes)
+    assert [value for chunk in chunks for value in chunk.rows.values] == list(range(1, ROWS + 1))
 
 
 def test_patterns_in_urls(tmp_path):

@@ -15,13 +15,22 @@ from margrave.kernels.rows import SparseRows
 class Chunk:
     """Consecutive rows of a data set. A chunk owns its arrays."""
 
-    rows: SparseRows  # offsets from 0; the file's own ids, rising within a row; no zeros
+    rows: SparseRows  # offsets from 0; ids or hashes, rising within a row; no zeros
     labels: np.ndarray  # int32 index into the reader's spellings, or -1 for no label
     qids: np.ndarray | None  # strings as written, if they were asked for
     width: int  # the largest id written, plus one
+    weights: np.ndarray | None = None  # float32 importances; None if all in this chunk are 1
+    comments: np.ndarray | None = None  # a str for each row, maybe empty, if they were asked for
+    source: int = 0  # index among the reader's sources; that of the first row in joined chunks
 
     def __len__(self) -> int:
         return len(self.labels)
+
+
+def runs(qids: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """The qid and the length of each run of equal qids."""
+    starts = np.flatnonzero(np.append(True, qids[1:] != qids[:-1]))
+    return qids[starts].tolist(), np.diff(starts, append=len(qids))
 
 
 def concatenate(chunks: Iterable[Chunk]) -> Chunk:
@@ -33,17 +42,36 @@ def concatenate(chunks: Iterable[Chunk]) -> Chunk:
     offsets, labels = _GrowingArray(np.int64), _GrowingArray(np.int32)
     ids, values = _GrowingArray(np.uint32), _GrowingArray(np.float32)
     offsets.extend(np.zeros(1, dtype=np.int64))
-    qids, width = [], 0
+    qids, comments, weights, width = [], [], [], 0
     for chunk in chain(head, chunks):
         offsets.extend(chunk.rows.offsets[1:] + len(ids))
         ids.extend(chunk.rows.ids)
         values.extend(chunk.rows.values)
+        if chunk.weights is not None:
+            weights.append((len(labels), chunk.weights))
         labels.extend(chunk.labels)
+        if chunk.comments is not None:
+            comments.append(chunk.comments)
         if chunk.qids is not None:
             qids.append(chunk.qids)
         width = max(width, chunk.width)
     rows = SparseRows(offsets.finish(), ids.finish(), values.finish())
-    return Chunk(rows, labels.finish(), np.concatenate(qids) if qids else None, width)
+    return Chunk(
+        rows,
+        labels.finish(),
+        np.concatenate(qids) if qids else None,
+        width,
+        _among_ones(weights, len(labels)) if weights else None,
+        np.concatenate(comments) if comments else None,
+        head[0].source if head else 0,
+    )
+
+
+def _among_ones(parts: list[tuple[int, np.ndarray]], length: int) -> np.ndarray:
+    weights = np.ones(length, dtype=np.float32)
+    for start, part in parts:
+        weights[start : start + len(part)] = part
+    return weights
 
 
 class _GrowingArray:

@@ -1,4 +1,4 @@
-"""Reading `id:value` pairs in kernels: a quick way for the usual spellings, a sure way for all.
+"""Reading numbers and `id:value` pairs in kernels: a quick way if usual, a sure way for all.
 
 Text must be padded, since the quick way loads whole words and vectors past a pair's end.
 """
@@ -11,7 +11,7 @@ from margrave.kernels.simd import load_word, range_mask, trailing_zeros
 TAB, LINE_FEED, RETURN, SPACE, HASH, PLUS, COMMA, MINUS, POINT, ZERO, ONE, NINE, COLON = (
     b"\t\n\r #+,-.019:"
 )
-LETTER_D, LETTER_E = b"de"
+LETTER_E, BAR = b"e|"
 LOWER_CASE = 0x20
 
 MAX_ID = 2**32 - 1
@@ -60,9 +60,43 @@ def _decimals(text: np.ndarray, at: int, count: int) -> np.int64:
 
 
 @inline
-def _run(breaks: np.uint64, start: int) -> int:
+def run_length(breaks: np.uint64, start: int) -> int:
     """The distance from `start` to the next set bit."""
     return np.int64(trailing_zeros(breaks >> np.uint64(start)))  # type: ignore[return-value]
+
+
+@inline
+def _quick_value(text: np.ndarray, at: int, colon: int, breaks: np.uint64) -> tuple[int, float]:
+    """The length of the token at `at` and the number after its colon, or 0 for an unusual one."""
+    length = run_length(range_mask(text, at, 0, SPACE) | BEYOND_WINDOW, 0)
+    if length == colon + 2 and byte_at(text, at + colon + 1) == ONE:  # many files hold nothing else
+        return length, 1.0
+    negative = byte_at(text, at + colon + 1) == MINUS
+    start = colon + 1 + negative
+    whole = run_length(breaks, start)
+    after_point = start + whole + (byte_at(text, at + start + whole) == POINT)
+    decimals = run_length(breaks, after_point)
+    if not (
+        after_point + decimals == length
+        and length < WINDOW
+        and 1 <= whole <= 7  # with eight decimals, still exact in float64
+        and decimals <= 24
+    ):
+        return 0, 0.0
+    first = at + after_point
+    units = byte_at(text, at + start) - ZERO if whole == 1 else _integer(text, at + start, whole)
+    scaled = float(units * 100000000 + _decimals(text, first, decimals))
+    if decimals > 8:
+        scaled += 1e-8 * _decimals(text, first + 8, decimals - 8)
+        if decimals > 16:
+            scaled += 1e-16 * _decimals(text, first + 16, decimals - 16)
+    return length, scaled / (1e8 - 2e8 * negative)
+
+
+@inline
+def quick_number(text: np.ndarray, colon: int) -> tuple[int, float]:
+    """The length and value of a token's end like `:-0.345`; the length is 0 for any other."""
+    return _quick_value(text, colon, 0, ~range_mask(text, colon, ZERO, NINE))
 
 
 @inline
@@ -72,34 +106,12 @@ def quick_pair(text: np.ndarray, at: int) -> tuple[int, int, float]:
     Bit masks give the lengths of all parts, so that no loop runs over digits, and the next pair
     can start before this one's arithmetic is done.
     """
-    length = _run(range_mask(text, at, 0, SPACE) | BEYOND_WINDOW, 0)
     breaks = ~range_mask(text, at, ZERO, NINE)
-    colon = _run(breaks, 0)
+    colon = run_length(breaks, 0)
     if not 1 <= colon <= 8 or byte_at(text, at + colon) != COLON:
         return 0, 0, 0.0
-    feature = int(_integer(text, at, colon))
-    if length == colon + 2 and byte_at(text, at + colon + 1) == ONE:  # many files hold nothing else
-        return length, feature, 1.0
-    negative = byte_at(text, at + colon + 1) == MINUS
-    start = colon + 1 + negative
-    whole = _run(breaks, start)
-    after_point = start + whole + (byte_at(text, at + start + whole) == POINT)
-    decimals = _run(breaks, after_point)
-    if not (
-        after_point + decimals == length
-        and length < WINDOW
-        and 1 <= whole <= 7  # with eight decimals, still exact in float64
-        and decimals <= 24
-    ):
-        return 0, 0, 0.0
-    first = at + after_point
-    units = byte_at(text, at + start) - ZERO if whole == 1 else _integer(text, at + start, whole)
-    scaled = float(units * 100000000 + _decimals(text, first, decimals))
-    if decimals > 8:
-        scaled += 1e-8 * _decimals(text, first + 8, decimals - 8)
-        if decimals > 16:
-            scaled += 1e-16 * _decimals(text, first + 16, decimals - 16)
-    return length, feature, scaled / (1e8 - 2e8 * negative)
+    length, value = _quick_value(text, at, colon, breaks)
+    return length, int(_integer(text, at, colon)), value
 
 
 @inline
@@ -133,9 +145,28 @@ def _unsigned_decimal(text: np.ndarray, at: int) -> tuple[int, int, int]:
 
 
 @inline
-def _after_sign(text: np.ndarray, at: int) -> tuple[int, int]:
+def after_sign(text: np.ndarray, at: int) -> tuple[int, int]:
     byte = byte_at(text, at)
     return at + ((byte == MINUS) | (byte == PLUS)), -1 if byte == MINUS else 1
+
+
+@inline
+def any_number(text: np.ndarray, at: int, fortran: bool) -> tuple[int, float]:
+    """The end and value of a decimal within float32; end 0 if none. Fortran writes 1D-3."""
+    digits, sign = after_sign(text, at)
+    stop, mantissa, power = _unsigned_decimal(text, digits)
+    if stop == 0:
+        return 0, 0.0
+    if LETTER_E - fortran <= byte_at(text, stop) | LOWER_CASE <= LETTER_E:
+        digits, exponent_sign = after_sign(text, stop + 1)
+        stop, exponent = _bounded_integer(text, digits)
+        if stop == digits:
+            return 0, 0.0
+        power += exponent_sign * exponent
+    # Past the table's end every mantissa gives float32's zero or its infinity.
+    scale = POWERS_OF_TEN[np.uint64(min(abs(power), len(POWERS_OF_TEN) - 1))]
+    value = mantissa * scale if power > 0 else mantissa / scale
+    return (stop if value < FLOAT32_OVERFLOW else 0), sign * value
 
 
 @inline
@@ -145,19 +176,7 @@ def any_pair(text: np.ndarray, at: int) -> tuple[int, int, float]:
     colon, feature = _bounded_integer(text, digits)
     if colon == digits or byte_at(text, colon) != COLON or feature > MAX_ID:
         return 0, 0, 0.0
-    digits, sign = _after_sign(text, colon + 1)
-    stop, mantissa, power = _unsigned_decimal(text, digits)
-    if stop == 0:
+    stop, value = any_number(text, colon + 1, True)
+    if stop == 0 or not ends_token(byte_at(text, stop)):
         return 0, 0, 0.0
-    if LETTER_D <= byte_at(text, stop) | LOWER_CASE <= LETTER_E:  # Fortran writes 1D-3
-        digits, exponent_sign = _after_sign(text, stop + 1)
-        stop, exponent = _bounded_integer(text, digits)
-        if stop == digits:
-            return 0, 0, 0.0
-        power += exponent_sign * exponent
-    # Past the table's end every mantissa gives float32's zero or its infinity.
-    scale = POWERS_OF_TEN[np.uint64(min(abs(power), len(POWERS_OF_TEN) - 1))]
-    value = mantissa * scale if power > 0 else mantissa / scale
-    if value >= FLOAT32_OVERFLOW or not ends_token(byte_at(text, stop)):
-        return 0, 0, 0.0
-    return stop - at, feature, sign * value
+    return stop - at, feature, value

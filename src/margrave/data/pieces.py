@@ -1,6 +1,6 @@
 """Cutting streams of text into pieces of whole lines, which can then be parsed side by side."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 from margrave.data.sources import Stream
@@ -25,20 +25,34 @@ class Piece:
 
 
 class Cutter:
-    """Reads sources in turn. Where it cuts depends on their bytes and `piece_bytes` alone."""
+    """Reads sources in turn, until `stopped()`.
 
-    def __init__(self, sources: Sequence[str], piece_bytes: int) -> None:
+    Where it cuts depends on their bytes and `piece_bytes` alone, unless it is `prompt`: then it
+    also cuts a pipe after the last line that has arrived.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[str],
+        piece_bytes: int,
+        prompt: bool = False,
+        stopped: Callable[[], bool] = lambda: False,
+    ) -> None:
         self.source = 0  # the one being read
         self._sources = sources
         self._piece_bytes = min(piece_bytes, MAX_LINE_BYTES)
+        self._prompt = prompt
+        self._stopped = stopped
         self._spare: list[bytearray] = []
 
     def pieces(self) -> Generator[Piece, None, None]:
         """The pieces of all sources. Even an empty source has one."""
         progress = 0
         for source, name in enumerate(self._sources):
+            if self._stopped():
+                return
             self.source = source
-            with Stream(name) as stream:
+            with Stream(name, self._prompt) as stream:
                 for text, size, last in self._cut(stream):
                     yield Piece(text, size, source, last, progress + stream.position)
                 progress += stream.position
@@ -50,23 +64,26 @@ class Cutter:
 
     def _cut(self, stream: Stream) -> Generator[tuple[bytearray, int, bool], None, None]:
         unfinished = bytearray()  # the start of a line whose end has not been read yet
-        while True:
+        while not self._stopped():
             if len(unfinished) > MAX_LINE_BYTES:
                 raise LineTooLong(f"the line is longer than the limit, {MAX_LINE_BYTES >> 20} MiB")
             room = min(max(self._piece_bytes, 2 * len(unfinished)), MAX_LINE_BYTES + 2)
             text = self._buffer(room)
             text[: len(unfinished)] = unfinished
-            filled = len(unfinished) + stream.fill(memoryview(text)[len(unfinished) : room])
-            if filled < room:
+            filled = len(unfinished)
+            filled += stream.fill(memoryview(text)[filled:room], self._stopped)
+            if stream.ended:
                 text[filled : filled + 1 + len(PADDING)] = b"\n" + PADDING
                 yield text, filled + 1, True
                 return
             # A carriage return in the last place may be the first half of CRLF.
-            size = text.rfind(b"\n", 0, filled) + 1 or text.rfind(b"\r", 0, filled - 1) + 1
+            size = text.rfind(b"\n", 0, filled) + 1 or text.rfind(b"\r", 0, max(filled - 1, 0)) + 1
             unfinished = text[size:filled]
             if size:
                 text[size : size + len(PADDING)] = PADDING
                 yield text, size, False
+        if size := unfinished.rfind(b"\r") + 1:  # whole lines, held back in case of CRLF
+            yield unfinished[:size] + PADDING, size, False
 
     def _buffer(self, room: int) -> bytearray:
         if room == self._piece_bytes and self._spare:

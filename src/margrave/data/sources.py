@@ -2,6 +2,7 @@
 
 import glob
 import os
+import select
 import stat
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,7 @@ Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 STANDARD_INPUT = "-"
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".lzma": "xz", ".zst": "zstd", ".zstd": "zstd"}
+POLL_SECONDS = 0.05  # how soon a wait on a silent pipe notices a request to stop
 
 
 def is_paths(data: object) -> bool:
@@ -36,6 +38,12 @@ def display_name(source: str) -> str:
     return "standard input" if source == STANDARD_INPUT else source
 
 
+def suffixes(source: str) -> tuple[str, str]:
+    """The endings that tell a source's format and its compression, such as (".vw", ".gz")."""
+    path = Path((source.split("?")[0] if _is_url(source) else source).lower())
+    return (Path(path.stem).suffix, path.suffix) if path.suffix in CODECS else (path.suffix, "")
+
+
 def stored_size(source: str) -> int | None:
     """The bytes that a local file takes, compressed or not; None for pipes and URLs."""
     if source == STANDARD_INPUT or _is_url(source):
@@ -46,15 +54,21 @@ def stored_size(source: str) -> int | None:
 
 
 class Stream:
-    """An open source, decompressed if its name ends like an archive's. A context manager."""
+    """An open source, decompressed if its name ends like an archive's. A context manager.
 
-    def __init__(self, source: str) -> None:
+    A `prompt` stream does not wait for more once a line has come from a pipe of plain text.
+    """
+
+    def __init__(self, source: str, prompt: bool = False) -> None:
+        self.ended = False
         self._source = source
         self._delivered = 0
         self._stored_position: Callable[[], int] | None = None
-        codec = CODECS.get(Path(source.split("?")[0] if _is_url(source) else source).suffix.lower())
+        codec = CODECS.get(suffixes(source)[1])
+        prompt = prompt and not codec and not _is_url(source)
         with _reading(source), ExitStack() as opened:
-            self._file: Any = _open_stored(source, opened)
+            self._file: Any = _open_stored(source, opened, prompt)
+            self._prompt = prompt and not self._file.seekable()
             if codec:
                 from fsspec.compression import compr
 
@@ -74,13 +88,33 @@ class Stream:
         """How far reading has come, in the bytes that `stored_size` counts where it can."""
         return self._stored_position() if self._stored_position else self._delivered
 
-    def fill(self, buffer: memoryview) -> int:
-        """Read into `buffer` and return the count, which falls short only at the end."""
-        filled = 0
+    def fill(self, buffer: memoryview, stopped: Callable[[], bool] = lambda: False) -> int:
+        """Read into `buffer` and return the count, which falls short only at the end.
+
+        From a prompt pipe it also falls short after a line break, and once `stopped()`.
+        """
         with _reading(self._source):
-            while filled < len(buffer) and (count := self._file.readinto(buffer[filled:])):
-                filled += count
+            filled = self._fill_promptly(buffer, stopped) if self._prompt else self._fill(buffer)
         self._delivered += filled
+        return filled
+
+    def _fill(self, buffer: memoryview) -> int:
+        filled = 0
+        while filled < len(buffer) and (count := self._file.readinto(buffer[filled:])):
+            filled += count
+        self.ended = filled < len(buffer)
+        return filled
+
+    def _fill_promptly(self, buffer: memoryview, stopped: Callable[[], bool]) -> int:
+        filled = 0
+        while filled < len(buffer) and not stopped():
+            if select.select([self._file], [], [], POLL_SECONDS)[0]:
+                arrived = self._file.read1(len(buffer) - filled)
+                buffer[filled : filled + len(arrived)] = arrived
+                filled += len(arrived)
+                self.ended = not arrived
+                if self.ended or b"\n" in arrived or b"\r" in arrived:
+                    break
         return filled
 
 
@@ -111,17 +145,24 @@ def _matches(name: str) -> list[str]:
     return sorted(matches)
 
 
-def _open_stored(source: str, opened: ExitStack) -> Any:
+def _open_stored(source: str, opened: ExitStack, prompt: bool) -> Any:
     if source == STANDARD_INPUT:
         return sys.stdin.buffer
     if not _is_url(source):
-        return opened.enter_context(Path(source).open("rb"))
+        return opened.enter_context(open(source, "rb", opener=_open_at_once if prompt else None))
     import fsspec
 
     system, path = fsspec.url_to_fs(source)
     # One streamed request works with every web server; ranges do not.
     options = {"block_size": 0} if source.startswith(("http://", "https://")) else {}
     return opened.enter_context(system.open(path, "rb", **options))
+
+
+def _open_at_once(path: str, flags: int) -> int:
+    """Open a named pipe without waiting for its writer, a wait that only an exception ends."""
+    descriptor = os.open(path, flags | os.O_NONBLOCK)
+    os.set_blocking(descriptor, True)
+    return descriptor
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import math
 import re
 
+from margrave.data.faults import quoted
 from margrave.data.labels import (
     MAX_CLASSES,
     NOT_FINITE,
@@ -10,7 +11,6 @@ from margrave.data.labels import (
     looks_real_valued,
     number_of,
 )
-from margrave.data.svmlight_faults import quoted
 
 INVISIBLE = re.compile(r"[\s\x7f\u200b\ufeff]")
 

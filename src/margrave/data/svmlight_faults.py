@@ -3,47 +3,24 @@
 import re
 
 from margrave.data import svmlight_scan as scan
-from margrave.data.labels import NOT_FINITE, NUMBER
+from margrave.data.faults import bad_number, damaged, line_around, not_text, quoted
 from margrave.data.pairs import MAX_ID
 
+__all__ = ["describe", "not_text", "quoted"]
+
+VW_BAR = re.compile(r"^\s*\||^\S*\|(\s|$)|\S\s[^:]*\|")  # a bar that is not inside a label
 ROW_FORMAT = "rows must read 'label id:value id:value ...'"
-ARCHIVES = {b"\x1f\x8b": ".gz", b"BZh": ".bz2", b"\xfd7zXZ": ".xz", b"\x28\xb5\x2f\xfd": ".zst"}
-CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
-CONTEXT_BYTES = 4096  # how much of a line, either side of the fault, is looked at
-
-
-def line_number(text: bytes | bytearray, at: int) -> int:
-    """The line, from 1, that holds byte `at`."""
-    return 1 + text.count(b"\n", 0, at) + text.count(b"\r", 0, at) - text.count(b"\r\n", 0, at)
-
-
-def quoted(token: str) -> str:
-    """A token for a message: short, and with invisible characters shown."""
-    return repr(token if len(token) <= 40 else token[:37] + "...")
-
-
-def not_text(head: bytes) -> str | None:
-    """Why a file that starts with `head`, and did not parse, is not text at all."""
-    for signature, suffix in ARCHIVES.items():
-        if head.startswith(signature):
-            return f"the data is compressed; decompress it, or end the file's name with {suffix}"
-    if head.startswith(b"PK\x03\x04"):
-        return "this is a binary file (a zip archive or a spreadsheet), not text"
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")) or re.match(rb"\0?([\t-~]\0){3}", head):
-        return "the file is UTF-16 text; save it as UTF-8"
-    if b"\0" in head.split(b"\n")[0]:
-        return "this is a binary file, not text"
-    return None
 
 
 def describe(text: bytearray, size: int, fault: int, at: int, feature: int) -> str:
     """The cause of the `fault` that `scan_rows` reported at byte `at`."""
-    before = re.split(rb"[\r\n]", text[max(at - CONTEXT_BYTES, 0) : at])[-1]
-    after = re.split(rb"[\r\n]", text[at : min(at + CONTEXT_BYTES, size)])[0]
-    if control := CONTROL_BYTE.search((before + after).split(b"#")[0]):
-        return f"byte 0x{control[0].hex()} is not text; the file is binary or damaged"
+    before, after = line_around(text, size, at)
+    if cause := damaged((before + after).split(b"#")[0]):
+        return cause
     line = (before + after).decode(errors="replace").split("#")[0]
     token = re.split(r"[ \t#]", after.decode(errors="replace"))[0]
+    if fault in (scan.BAD_TOKEN, scan.HASH_IN_LABEL) and VW_BAR.search(line):
+        return "this looks like Vowpal Wabbit's format; give --format vw, or end the name with .vw"
     if fault == scan.REPEATED_ID:
         return f"feature id {feature} is repeated"
     if fault == scan.NO_LABEL:
@@ -70,13 +47,9 @@ def _describe_pair(token: str) -> str:
         return f"the feature id in {shown} is beyond the largest, {MAX_ID}"
     if not value:
         return f"malformed pair {shown}: the colon must be followed by a value, with no space"
-    if NOT_FINITE.fullmatch(value):
-        kind = "NaN" if "nan" in value.lower() else "infinity"
-        return f"the value in {shown} is {kind}; values must be finite"
-    if NUMBER.fullmatch(value.lower().replace("d", "e")):
-        return f"the value in {shown} is beyond the range of float32 (3.4e38)"
-    if re.fullmatch(r"[-+]?[0-9.]*,[0-9]+([eE][-+]?[0-9]+)?", value):
-        return f"the value in {shown} has a decimal comma; write a point, and no other separator"
+    fortran = re.sub(r"(?<=[0-9.])[dD]", "e", value)
+    if cause := bad_number(fortran, f"the value in {shown}"):
+        return cause
     if re.search("[,;]", value):
         return f"malformed pair {shown}: pairs are separated by spaces alone"
     return f"malformed pair {shown}: the value is not a decimal number"

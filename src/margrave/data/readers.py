@@ -1,0 +1,91 @@
+"""Choosing a text format, and opening its reader."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from margrave.data.sources import STANDARD_INPUT, Paths, expand, suffixes
+from margrave.errors import OptionError
+
+if TYPE_CHECKING:
+    from margrave.data.reading import TextReader
+
+FORMATS = ("svmlight", "vw")
+DEFAULT_BITS = 18  # as in vw
+MAX_BITS = 32  # ids are uint32
+INTERACTION = re.compile(r"[ -{}~]{2}")  # printable ASCII but the bar
+
+
+@dataclass(frozen=True)
+class TextFormat:
+    """How text becomes rows. A model remembers this, to read new data as it read its own.
+
+    `dataclasses.asdict` gives its JSON form, and `TextFormat(**fields)` checks and restores that.
+    """
+
+    name: str = "svmlight"
+    bits: int | None = None  # of a hash; None for SVMlight
+    interactions: tuple[str, ...] = ()  # sorted, each once
+
+    def __post_init__(self) -> None:
+        if self.name not in FORMATS:
+            raise OptionError(f"--format must be svmlight or vw, not {self.name!r}")
+        object.__setattr__(self, "interactions", _checked_interactions(self.interactions))
+        if self.name == "vw":
+            object.__setattr__(self, "bits", _checked_bits(self.bits))
+        elif self.bits is not None or self.interactions:
+            option = "--interactions" if self.interactions else "--bits"
+            raise OptionError(
+                f"{option} applies only to Vowpal Wabbit's format (.vw files, or --format vw)"
+            )
+
+
+def detect(
+    paths: Paths,
+    format: str | None = None,
+    bits: int | None = None,
+    interactions: Iterable[str] = (),
+) -> TextFormat:
+    """The format given, or else the one that the names show. Standard input follows the files."""
+    if format is None:
+        named = [source for source in expand(paths) if source != STANDARD_INPUT]
+        examples = {suffixes(source)[0] == ".vw": source for source in reversed(named)}
+        if len(examples) > 1:
+            raise OptionError(
+                f"{examples[True]} is named as Vowpal Wabbit text but {examples[False]} is not; "
+                "all files must have one format, which --format can name"
+            )
+        format = "vw" if True in examples else "svmlight"
+    return TextFormat(format, bits, _checked_interactions(interactions))
+
+
+def open_reader(paths: Paths, text_format: TextFormat, **options: Any) -> "TextReader":
+    """A reader of `paths` in this format. The options are those of `TextReader`."""
+    if text_format.name == "vw":
+        from margrave.data.vw import VwReader
+
+        return VwReader(paths, _checked_bits(text_format.bits), text_format.interactions, **options)
+    from margrave.data.svmlight import SvmlightReader
+
+    return SvmlightReader(paths, **options)
+
+
+def _checked_bits(bits: Any) -> int:
+    if bits is None:
+        return DEFAULT_BITS
+    if isinstance(bits, bool) or not isinstance(bits, Integral) or not 1 <= int(bits) <= MAX_BITS:
+        raise OptionError(f"--bits must be a whole number from 1 to {MAX_BITS}, not {bits!r}")
+    return int(bits)
+
+
+def _checked_interactions(given: Any) -> tuple[str, ...]:
+    pairs = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for pair in pairs:
+        if not isinstance(pair, str) or not INTERACTION.fullmatch(pair):
+            raise OptionError(
+                "--interactions takes two ASCII characters, each the first of a namespace or ':' "
+                f"for any, as in ab, not {pair!r}"
+            )
+    return tuple(sorted(set(pairs)))
