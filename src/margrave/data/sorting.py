@@ -81,15 +81,25 @@ def _spread(rows: SparseRows, start: int, stop: int, bits: int, space: SortingSp
 
 @inline
 def _sum_repeats(rows: SparseRows, start: int, stop: int) -> int:
-    kept, entry = start, start
-    while entry < stop:
-        feature, total = rows.ids[np.uint64(entry)], np.float64(rows.values[np.uint64(entry)])
-        entry += 1
-        while entry < stop and rows.ids[np.uint64(entry)] == feature:
-            total += rows.values[np.uint64(entry)]
-            entry += 1
-        rows.ids[np.uint64(kept)], rows.values[np.uint64(kept)] = feature, total
-        kept += 1 if np.float32(total) != 0 else 0
+    """Written without branches, since repeated words come at random."""
+    last, previous, total = start - 1, -1, 0.0
+    for entry in range(start, stop):
+        feature = int(np.int64(rows.ids[np.uint64(entry)]))
+        total = total * (feature == previous) + rows.values[np.uint64(entry)]
+        last += feature != previous
+        rows.ids[np.uint64(last)], rows.values[np.uint64(last)] = feature, total
+        previous = feature
+    return last + 1
+
+
+@inline
+def drop_zeros(rows: SparseRows, start: int, stop: int) -> int:
+    kept = start
+    for entry in range(start, stop):
+        value = rows.values[np.uint64(entry)]
+        rows.ids[np.uint64(kept)] = rows.ids[np.uint64(entry)]
+        rows.values[np.uint64(kept)] = value
+        kept += value != 0
     return kept
 
 
@@ -104,9 +114,10 @@ def tidy_hashed(rows: SparseRows, start: int, stop: int, bits: int, space: Sorti
         if reach <= len(space.ids):
             reach = _spread(rows, start, stop, bits, space)
         sort_row(rows, start, stop, reach)
-        unsorted, zeros = irregularities(rows, start, stop)
-    if unsorted or zeros:
         stop = _sum_repeats(rows, start, stop)
+        zeros = irregularities(rows, start, stop)[1]
+    if zeros:
+        stop = drop_zeros(rows, start, stop)
     finite = True
     for entry in range(start, stop):
         finite &= abs(rows.values[np.uint64(entry)]) < FLOAT32_OVERFLOW

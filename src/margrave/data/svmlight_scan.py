@@ -31,7 +31,7 @@ from margrave.data.scanning import (
     skip_blanks,
     starts_with,
 )
-from margrave.data.sorting import irregularities, sort_row
+from margrave.data.sorting import drop_zeros, irregularities, sort_row
 from margrave.kernels.jit import inline, kernel
 from margrave.kernels.rows import SparseRows
 
@@ -113,17 +113,6 @@ def _repeated_id(rows: SparseRows, start: int, stop: int) -> int:
     return -1
 
 
-@inline
-def _drop_zeros(rows: SparseRows, start: int, stop: int) -> int:
-    kept = start
-    for entry in range(start, stop):
-        value = rows.values[np.uint64(entry)]
-        rows.ids[np.uint64(kept)] = rows.ids[np.uint64(entry)]
-        rows.values[np.uint64(kept)] = value
-        kept += value != 0
-    return kept
-
-
 @kernel
 def scan_rows(
     text: np.ndarray,
@@ -169,7 +158,7 @@ def scan_rows(
                 return fault(facts, REPEATED_ID, start)
             width = max(width, rows.ids[count - 1] + 1)
             if zeros:
-                count = _drop_zeros(rows, first, count)
+                count = drop_zeros(rows, first, count)
         labels.starts[row], labels.stops[row] = start, label_stop
         if len(qids.starts):
             qids.starts[row], qids.stops[row] = qid_start, qid_stop

@@ -38,13 +38,13 @@ def _word(text: np.ndarray, at: int) -> int:
 @inline
 def _murmur(text: np.ndarray, start: int, stop: int, seed: int) -> int:
     state, at = seed, start
-    while stop - at >= 8:
+    while stop - at >= 12:
         state = _absorbed(state, _word(text, at))
         at += 4
-    # Most names are short and of unforeseeable length, so the last block is taken without a branch.
-    block = (stop - at) & 4
-    state ^= (state ^ _absorbed(state, _word(text, at))) & -(block >> 2)
-    at += block
+    for _ in range(2):  # without branches, since most names are short and their lengths vary
+        is_whole = stop - at >= 4
+        state ^= (state ^ _absorbed(state, _word(text, at))) * is_whole
+        at += 4 * is_whole
     state ^= _scrambled(_word(text, at) & ((1 << 8 * (stop - at)) - 1))
     state = (state ^ (stop - start)) & LOW_HALF
     state = ((state ^ (state >> 16)) * 0x85EBCA6B) & LOW_HALF
