@@ -12,6 +12,7 @@ from reference import (
     dense,
     objectives,
     objectives_of,
+    optimum,
     signs,
     train,
 )
@@ -165,9 +166,22 @@ def test_extreme_values_give_finite_weights_and_a_true_objective(loss, solver, s
 
 
 @each_loss
-def test_a_run_that_stops_short_is_no_worse_than_zero_weights(loss):
+@pytest.mark.parametrize("value", [99_999_999, -99_999_999])
+def test_one_huge_value_does_not_stall_training(loss, value):
     X, y = blobs()
-    X *= 1000
-    with pytest.warns(margrave.ConvergenceWarning):
-        model = train(X, y, loss=loss, solver="dual")
-    assert model.certificate.objective <= objectives(X, y, np.zeros((1, 12)), [0], loss)[0] * 1.001
+    X = dense(X)
+    X[0, 0] = value
+    assert_optimal(train(sparse.csr_array(X), y, loss=loss), X, y)
+
+
+@each_loss
+@pytest.mark.filterwarnings("ignore::margrave.ConvergenceWarning")  # proof needs more digits
+def test_two_columns_of_timestamps_do_not_spoil_the_model(loss):
+    X, y = blobs()
+    X = dense(X)
+    X[:, 0] = 1.7e9 + 1e4 * np.arange(len(y))
+    X[:, 1] = X[:, 0] + 1000 * np.random.default_rng(0).random(len(y))
+    without = optimum(X[:, 2:], y, loss)  # zero weights on both columns reach this
+    model = train(sparse.csr_array(X), y, loss=loss)
+    assert_honest(model, X, y, best=without)
+    assert model.certificate.objective <= 1.002 * without[0]

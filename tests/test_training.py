@@ -97,6 +97,24 @@ def test_bad_weights_are_refused(options, message):
         train(np.eye(4), [0, 1, 0, 1], **options)
 
 
+def test_weights_within_the_limit_are_accepted():
+    X, y = blobs()
+    assert_optimal(train(X, y, weights=np.full(200, 1e30), C=1e-30), X, y, weights=1e30)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        pytest.param({"class_weight": np.array([1.0, 2.0])}, id="array of class weights"),
+        pytest.param({"y": [[0], [0, 1], [1], [1]]}, id="lists of labels"),
+        pytest.param({"y": [b"caf\xe9", b"tea"] * 2}, id="labels in Latin-1"),
+    ],
+)
+def test_mistaken_arguments_raise_margrave_errors(arguments):
+    with pytest.raises(margrave.MargraveError):
+        train(np.eye(4), **{"y": [0, 1, 0, 1]} | arguments)
+
+
 @each_solver
 @pytest.mark.parametrize("classes", [2, 7])
 def test_the_same_seed_gives_the_same_file(solver, classes, tmp_path):
@@ -235,7 +253,8 @@ def test_three_hundred_classes_each_reach_their_optimum():
         assert_optimal(train(X, y, solver=solver), X, y, best=best)
 
 
-def test_labels_keep_their_spelling_in_an_ascii_locale(spawn, tmp_path):
+@pytest.mark.parametrize("weighting", [(), ("--class-weight", "猫=2")], ids=["plain", "weighted"])
+def test_labels_keep_their_spelling_in_an_ascii_locale(spawn, weighting, tmp_path):
     text = "café 1:1\n猫 2:1\ncafé 1:2\n"
     data, model = tmp_path / "data", tmp_path / "model"
     data.write_text(text, encoding="utf-8")
@@ -247,9 +266,8 @@ def test_labels_keep_their_spelling_in_an_ascii_locale(spawn, tmp_path):
         assert process.returncode == 0, errors
         return output.decode()
 
-    run("train", data, "-o", model, "--test", data)
+    run("train", data, "-o", model, "--test", data, *weighting)
     assert run("predict", model, data) == "café\n猫\ncafé\n"
-    run("train", data, "-o", model, "--class-weight", "猫=2")
 
 
 @each_solver
