@@ -10,8 +10,11 @@ import numpy as np
 import pytest
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
+from margrave.data.chunks import concatenate
 from margrave.data.labels import classes_of_array, classes_of_spellings
-from margrave.data.svmlight import SvmlightReader, concatenate, load_svmlight, read_weights
+from margrave.data.matrices import load_svmlight
+from margrave.data.svmlight import SvmlightReader
+from margrave.data.weights import read_weights
 from margrave.errors import DataError, OptionError
 
 FORMATS = Path(__file__).parents[2] / "shared" / "formats"

@@ -5,7 +5,8 @@ import gzip
 import pytest
 
 from margrave.data import pieces, spellings
-from margrave.data.svmlight import SvmlightReader, load_svmlight
+from margrave.data.matrices import load_svmlight
+from margrave.data.svmlight import SvmlightReader
 from margrave.errors import DataError
 
 GOOD = b"1 1:0.5 2:1\n"

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from margrave.errors import ConvergenceWarning, DataError, MargraveError, ModelError, OptionError
 
 if TYPE_CHECKING:
-    from margrave.data.svmlight import load_svmlight
+    from margrave.data.matrices import load_svmlight
+    from margrave.data.splitting import split
     from margrave.metrics import Evaluation
     from margrave.model import Certificate, Model, load
     from margrave.progress import Progress
@@ -29,6 +30,7 @@ __all__ = [
     "Progress",
     "load",
     "load_svmlight",
+    "split",
     "train",
 ]
 
@@ -39,7 +41,8 @@ _HOME_MODULES = {
     "Model": "model",
     "Progress": "progress",
     "load": "model",
-    "load_svmlight": "data.svmlight",
+    "load_svmlight": "data.matrices",
+    "split": "data.splitting",
     "train": "training",
 }
 

@@ -1,8 +1,11 @@
 """Writing outputs safely: refused early if they cannot work, and never left half written."""
 
+import fcntl
+import glob
 import os
 import re
 import stat
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +15,7 @@ from margrave.errors import OptionError
 
 PathLike = str | os.PathLike[str]
 
+_STARTED = time.time() - 0.05  # an empty draft from before this was never going to be locked
 _STANDARD_STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
 
 
@@ -67,18 +71,32 @@ def atomic_output(path: PathLike) -> Iterator[BinaryIO]:
 
 @contextmanager
 def _replacing(target: Path, existing: os.stat_result | None) -> Iterator[BinaryIO]:
+    _clear_dead_drafts(target)
     draft = _draft_beside(target)
     try:
         with draft.open("xb") as stream:
+            with suppress(OSError):  # some filesystems have no locks, and their drafts just stay
+                fcntl.flock(stream, fcntl.LOCK_EX)
             if existing:
                 with suppress(PermissionError):  # some filesystems have no permissions
                     draft.chmod(stat.S_IMODE(existing.st_mode))
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        draft.replace(target)
+            draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _clear_dead_drafts(target: Path) -> None:
+    """Remove what killed runs left. A living run locks its draft before it writes a byte."""
+    pattern = f".{glob.escape(target.name[:40])}.{'[0-9a-f]' * 12}.partial"
+    for draft in target.parent.glob(pattern):
+        with suppress(OSError), draft.open("rb") as stream:
+            status = os.fstat(stream.fileno())
+            if status.st_size or status.st_mtime < _STARTED:
+                fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                draft.unlink()
 
 
 def _refuse_input(path: PathLike, output: os.stat_result, inputs: Iterable[str]) -> None:

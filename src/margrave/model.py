@@ -27,7 +27,11 @@ class Certificate:
     objectives: np.ndarray
     gaps: np.ndarray
     converged: bool
-    seconds: float | None = None  # not saved, so that equal runs give equal files
+    # How the run went. These are not saved, so that equal runs give equal files.
+    seconds: float | None = None
+    out_of_core: bool | None = None
+    bytes_read: int | None = None  # of stores and working files
+    bytes_written: int | None = None
 
     @property
     def objective(self) -> float:
@@ -40,8 +44,9 @@ class Certificate:
         return float(self.gaps.max())
 
     def summary(self) -> dict[str, Any]:
-        names = ("solver", "rows", "passes", "objective", "gap", "converged", "seconds")
-        return {name: getattr(self, name) for name in names}
+        proved = ("solver", "rows", "passes", "objective", "gap", "converged")
+        run = ("seconds", "out_of_core", "bytes_read", "bytes_written")
+        return {name: getattr(self, name) for name in proved + run}
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={value!r}" for name, value in self.summary().items())

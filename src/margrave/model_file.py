@@ -15,9 +15,11 @@ from numpy.lib import format as npy
 
 from margrave.errors import ModelError
 from margrave.files import PathLike, atomic_output
+from margrave.kernels.memory import release_pages
 
 FORMAT = "margrave-model"
 VERSION = 1
+_STEP = 1 << 21
 _HEADER = "header.json"
 _ZIP_SIGNATURE = b"PK\x03\x04"
 
@@ -28,10 +30,13 @@ def write(path: PathLike, header: Mapping[str, Any], parts: Mapping[str, np.ndar
     with atomic_output(path) as stream, zipfile.ZipFile(_ForwardOnly(stream), "w") as archive:
         archive.writestr(_member(_HEADER), text)
         for name, part in parts.items():
-            array = np.ascontiguousarray(part, part.dtype.newbyteorder("<"))
+            array = np.asarray(part, part.dtype.newbyteorder("<"))
             with archive.open(_member(f"{name}.npy"), "w", force_zip64=True) as member:
                 npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(array))
-                member.write(array.reshape(-1).view(np.uint8).data)
+                content = array.ravel("A").view(np.uint8)
+                for start in range(0, len(content), _STEP):
+                    member.write(content[start : start + _STEP].data)
+                    release_pages(array)
 
 
 def read(path: PathLike, wanted: Collection[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -13,6 +13,7 @@ import numpy as np
 from margrave.data.arrays import as_rows
 from margrave.data.features import IdTable
 from margrave.data.labels import Classes, number_of
+from margrave.data.reading import CHUNK_BYTES
 from margrave.data.sources import is_paths
 from margrave.errors import DataError, ModelError, OptionError
 from margrave.kernels.rows import DenseRows, Rows
@@ -20,6 +21,7 @@ from margrave.kernels.scoring import Scorer
 from margrave.threads import available_cores
 
 if TYPE_CHECKING:
+    from margrave.data.dataset import Shape
     from margrave.metrics import Evaluation
     from margrave.model import Model
     from margrave.progress import Progress
@@ -43,7 +45,7 @@ class Predictor:
     def __init__(self, model: Model) -> None:
         self._classes, self._ids, self._width = model.classes, model.ids, model.width
         self._loss = model.options.get("loss")
-        self._by_id = model.width <= 2 * len(model.ids) + 1024
+        self._by_id = _is_by_id(model.width, len(model.ids))
         weights = model.weights
         if self._by_id and len(model.ids) < model.width:
             weights = np.zeros((model.width, model.lanes), np.float32)
@@ -111,12 +113,10 @@ class Predictor:
             return
         if y is not None:
             raise DataError("files carry their own labels; pass y only with a matrix")
-        from margrave.data.svmlight import SvmlightReader
+        from margrave.data.inputs import open_paths
 
         on_progress = progress.reading if progress else None
-        reader = SvmlightReader(
-            data, threads=threads, need_labels=labelled, on_progress=on_progress
-        )
+        reader = open_paths(data, threads=threads, need_labels=labelled, on_progress=on_progress)
         labels = _FileLabels(self._classes)
         for chunk in reader:
             matched = labels.match(chunk.labels, reader.spellings) if labelled else ()
@@ -188,6 +188,18 @@ class Predictor:
         if isinstance(rows, DenseRows):
             return total, int(np.count_nonzero(np.delete(rows.values, self._ids, axis=1)))
         return total, int(np.count_nonzero(rows.values[self._places(rows.ids) == len(self._ids)]))
+
+
+def scoring_bytes(shape: Shape, width: int, lanes: int) -> int:
+    """About what a model and its predictor take, on text like the training data."""
+    places = width if _is_by_id(width, shape.features) else shape.features
+    batch_rows = min(shape.rows, CHUNK_BYTES // (2 + 6 * shape.entries // shape.rows))
+    weights = 4 * lanes * shape.features + 12 * lanes * places + 64 * shape.features
+    return weights + 8 * lanes * batch_rows
+
+
+def _is_by_id(width: int, ids: int) -> bool:
+    return width <= 2 * ids + 1024
 
 
 class _FileLabels:

@@ -7,5 +7,8 @@ class Progress:
     def reading(self, done: int, total: int | None) -> None:
         """`done` bytes of input have been read, of `total` if that is known."""
 
-    def training(self, passes: int, gap: float, finished: int, lanes: int) -> None:
-        """The most passes made for any class, the worst gap, and the classes finished."""
+    def training(self, passes: int, gap: float, finished: int, lanes: int, rows: float) -> None:
+        """The most passes made for any class, the worst gap, and the classes finished.
+
+        `rows` have been visited so far, on average over the classes.
+        """

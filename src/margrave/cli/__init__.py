@@ -15,6 +15,7 @@ from margrave.cli.evaluate import evaluate
 from margrave.cli.inspect import inspect
 from margrave.cli.predict import predict
 from margrave.cli.sofia import sofia
+from margrave.cli.split import split
 from margrave.cli.train import train
 from margrave.errors import MargraveError, OptionError
 
@@ -40,7 +41,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, predict, evaluate, inspect, sofia],
+    commands=[train, predict, evaluate, inspect, split, sofia],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="margrave")

@@ -7,6 +7,11 @@ data_argument = click.argument("data", nargs=-1, required=True)
 threads_option = click.option(
     "--threads", type=click.IntRange(min=1), metavar="N", help="Threads.  [default: all cores]"
 )
+memory_option = click.option(
+    "--memory",
+    metavar="SIZE",
+    help="The most memory to use, such as 512M or 4G.  [default: half of what is available]",
+)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
 )

@@ -37,16 +37,19 @@ class _Display(Progress):
 
     def __init__(self) -> None:
         self._next_time: dict[str, float] = {}
+        self._read_until = time.monotonic()
 
     def reading(self, done: int, total: int | None) -> None:
+        self._read_until = time.monotonic()
         if self._due("Reading", finished=done == total):
             unit, size = ("MB", 1e6) if (total or done) >= 1e6 else ("kB", 1e3)
             amount = f"{done / size:,.1f}" + (f" of {total / size:,.1f}" if total else "")
             self._show("Reading", done, total, f"{amount} {unit}")
 
-    def training(self, passes: int, gap: float, finished: int, lanes: int) -> None:
+    def training(self, passes: int, gap: float, finished: int, lanes: int, rows: float) -> None:
         if self._due("Training", finished=finished == lanes):
-            detail = f"pass {passes}, gap {gap:.1e}"
+            speed = rows / max(time.monotonic() - self._read_until, 1e-6)
+            detail = f"pass {passes}, gap {gap:.1e}, {float(f'{speed:.2g}'):,.0f} rows/s"
             if lanes > 1:
                 detail += f", {finished} of {lanes} classes done"
             self._show("Training", finished, lanes if lanes > 1 else None, detail)

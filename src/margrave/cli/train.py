@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,7 +27,7 @@ def _parse_class_weight(
         return "balanced"
     weights = {}
     for pair in (pair for value in given for pair in value.split(",")):
-        label, _, weight = pair.rpartition("=")
+        label, _, weight = os.fsencode(pair).decode(errors="replace").rpartition("=")
         if not label:
             raise click.BadParameter(f"expected LABEL=W, or 'balanced' alone, not {pair!r}")
         if label in weights:
@@ -59,6 +60,11 @@ def _parse_class_weight(
 @click.option("--passes", type=int, metavar="N", help="Stop after N passes, converged or not.")
 @common.threads_option
 @click.option("--seed", default=Options.seed, metavar="N", help="Seeds the order of the rows.")
+@common.memory_option
+@click.option("--work-dir", metavar="DIR", help="Holds the data that does not fit in memory.")
+@click.option("--checkpoint", metavar="DIR", help="Save each pass here, and go on from the last.")
+@click.option("--blocks", type=int, metavar="M", help="The blocks of --solver block.")
+@click.option("--inner-passes", type=int, metavar="N", help="Its sweeps of each.  [default: 3]")
 @common.ignore_id_zero_option
 @common.json_option
 @common.quiet_option
@@ -74,17 +80,20 @@ def train(
 ) -> None:
     """Train a linear classifier on DATA and write it to MODEL.
 
-    DATA is SVMlight text: files, globs or URLs, plain or compressed, or - for standard input.
+    DATA is SVMlight text (files, globs or URLs, plain or compressed, or - for standard input) or a
+    store. What does not fit in --memory streams from disk, to the same optimum.
     A run that cannot reach --tol still writes its model, and exits with status 3.
 
     \b
     Examples:
       margrave train news.train -o news.model --test news.test
+      margrave train big.svm -o big.model --memory 512M --checkpoint big.state
       margrave train 'parts/*.svm.gz' -o spam.model --loss logistic -C 10
       margrave train rare.svm -o rare.model --class-weight balanced --json
     """
     from margrave import training
     from margrave.cli.progress import showing_progress
+    from margrave.data.budget import peak_memory
     from margrave.files import is_standard_output
 
     _check_files(data, test, weights, output)
@@ -94,7 +103,8 @@ def train(
 
     with showing_progress(quiet) as progress, warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", ConvergenceWarning)
-        model = training.train(data, weights=weights, progress=progress, **options)
+        run = training.Run(Options(**options), progress, True, then_test=test is not None)
+        model = run.train(data, None, weights)
     model.save(output)
     for warning in raised:
         click.echo(f"Warning: {warning.message}", err=True)
@@ -112,7 +122,7 @@ def train(
         if not as_json:
             click.echo(describe_evaluation(result), err=model_on_stdout)
     if as_json:
-        print_json(report)
+        print_json(report | {"peak_memory": peak_memory()})
     if any(issubclass(warning.category, ConvergenceWarning) for warning in raised):
         raise click.exceptions.Exit(STOPPED_SHORT)
 

@@ -34,8 +34,8 @@ def largest_magnitude(values: np.ndarray, threads: int = 1) -> float:
     return float(np.uint32(_largest(values, _MAGNITUDE_BITS, threads)).view(np.float32))
 
 
-def as_rows(matrix: Any, threads: int = 1) -> tuple[Rows, int]:
-    """A matrix's rows and its width. The rows may share its memory, and are never written to."""
+def as_matrix(matrix: Any) -> Any:
+    """A NumPy or SciPy matrix."""
     sparse = sys.modules.get("scipy.sparse")
     if not (sparse and sparse.issparse(matrix)):
         matrix = numeric_array(matrix, "the matrix")
@@ -43,6 +43,22 @@ def as_rows(matrix: Any, threads: int = 1) -> tuple[Rows, int]:
         raise DataError(
             f"the matrix must have two dimensions, rows by features, not the shape {matrix.shape}"
         )
+    return matrix
+
+
+def conversion_bytes(matrix: Any) -> int:
+    """A bound on the memory that a matrix's rows take beside it, renumbered if need be."""
+    if isinstance(matrix, np.ndarray):
+        return 0 if matrix.dtype == np.float32 and matrix.flags.c_contiguous else 4 * matrix.size
+    if matrix.format != "csr":
+        return 40 * matrix.nnz
+    copies = 2 + (matrix.dtype != np.float32) + (matrix.indices.dtype != np.int32)
+    return 4 * copies * matrix.nnz + 48 * min(matrix.shape[1], matrix.nnz)
+
+
+def as_rows(matrix: Any, threads: int = 1, first_row: int = 0) -> tuple[Rows, int]:
+    """A matrix's rows and its width. The rows may share its memory, and are never written to."""
+    matrix = as_matrix(matrix)
     rows: Rows
     if isinstance(matrix, np.ndarray):
         rows = DenseRows(_as_float32(matrix))
@@ -55,6 +71,7 @@ def as_rows(matrix: Any, threads: int = 1) -> tuple[Rows, int]:
         else:
             row, column = divmod(at, matrix.shape[1])
         cause = "NaN" if np.isnan(rows.values.flat[at]) else "infinite or beyond float32"
+        row += first_row
         raise DataError(f"the value in row {row}, column {column} of the matrix is {cause}")
     return rows, matrix.shape[1]
 

@@ -115,13 +115,26 @@ def classes_of_spellings(spellings: Sequence[str]) -> tuple[Classes, np.ndarray]
 def classes_of_array(y: ArrayLike) -> tuple[Classes, np.ndarray]:
     """The classes in an array of labels, and the class of each row."""
     values, places = _distinct(_checked(y))
+    return _classes_of_values(values, len(places)), places
+
+
+def classes_in_slices(y: np.ndarray, step: int) -> Classes:
+    """The classes of `classes_of_array`, found in constant memory."""
+    values, _ = _distinct(_checked(y[:step]))
+    for start in range(step, len(y), step):
+        if len(values) <= MAX_CLASSES:
+            values = np.union1d(values, _distinct(_checked(y[start : start + step], start))[0])
+    return _classes_of_values(values, len(y))
+
+
+def _classes_of_values(values: np.ndarray, rows: int) -> Classes:
     if values.dtype.kind in "fO":
         fractions = np.count_nonzero(values % 1)
-        if looks_real_valued(int(fractions), len(places)):
+        if looks_real_valued(int(fractions), rows):
             raise DataError(f"y has {fractions} different labels that are not whole; {REAL_VALUED}")
     if len(values) > MAX_CLASSES:
         raise DataError(f"y has more than {MAX_CLASSES:,} different labels; {REAL_VALUED}")
-    return Classes(tuple(_spell(value) for value in values), values), places
+    return Classes(tuple(_spell(value) for value in values), values)
 
 
 def _spell(value: Any) -> str:
@@ -129,30 +142,37 @@ def _spell(value: Any) -> str:
     return str(int(value) if whole else value)
 
 
-def _checked(y: ArrayLike) -> np.ndarray:
+def _checked(y: ArrayLike, first_row: int = 0) -> np.ndarray:
     """One label a row, as numbers, booleans or str; objects only for very large integers."""
-    labels = np.asarray(y)
+    try:
+        labels = np.asarray(y)
+    except ValueError:
+        raise DataError("y must hold one label for each row, not lists of labels") from None
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
         raise DataError(f"y must hold one label for each row, but has shape {labels.shape}")
     if labels.dtype.kind in "OT":
-        labels = _from_objects(labels.tolist())
+        labels = _from_objects(labels.tolist(), first_row)
     if labels.dtype.kind == "S":
-        labels = np.char.decode(labels, "utf-8")
+        try:
+            labels = np.char.decode(labels, "utf-8")
+        except UnicodeDecodeError as error:
+            raise DataError(f"the label {error.object!r} is not UTF-8") from None
     if labels.dtype.kind not in "biufUO":
         raise DataError(f"labels must be numbers or strings, not {labels.dtype}")
     if labels.dtype.kind == "f" and not (finite := np.isfinite(labels)).all():
-        raise DataError(f"y[{finite.argmin()}] is NaN or infinite; every row needs a label")
+        row = first_row + finite.argmin()
+        raise DataError(f"y[{row}] is NaN or infinite; every row needs a label")
     return labels
 
 
-def _from_objects(labels: list[Any]) -> np.ndarray:
+def _from_objects(labels: list[Any], first_row: int) -> np.ndarray:
     kinds = set(map(type, labels))
     if all(issubclass(kind, str) for kind in kinds):
         return np.array(labels, dtype=str)
     labels = [label.item() if isinstance(label, np.generic) else label for label in labels]
-    for row, label in enumerate(labels):
+    for row, label in enumerate(labels, first_row):
         if not isinstance(label, str | int) and not (
             isinstance(label, float) and math.isfinite(label)
         ):

@@ -21,6 +21,12 @@ class Columns(NamedTuple):
     positions: np.ndarray  # uint32: the feature that stands for each in the rows
     features: int
 
+    @classmethod
+    def of_numbered(cls, ids: np.ndarray) -> "Columns":
+        """The columns of rows in which feature i stands for `ids[i]`."""
+        order = np.argsort(ids).astype(uint32)
+        return cls(ids.take(order), order, len(ids))
+
 
 @kernel
 def _mark_ids(rows: Rows, start: int, stop: int, last_row: np.ndarray) -> int:
@@ -52,9 +58,15 @@ def _translate(ids: np.ndarray, table: np.ndarray, translated: np.ndarray) -> No
         translated[uint64(at)] = table[ids[uint64(at)]]
 
 
-def measure(rows: Rows, features: int, heaviest: float, threads: int) -> Shape:
+def sample_moments(rows: Rows) -> np.ndarray:
+    """The mean square of the norms, and of the entry counts, of a sample of rows."""
     sums = np.zeros(3)
     _sample_moments(rows, rows.size() // _SAMPLE_ROWS, sums)
+    return sums[:2] / sums[2]
+
+
+def measure(rows: Rows, features: int, heaviest: float, threads: int) -> Shape:
+    norm, length = sample_moments(rows)
     return Shape(
         rows=rows.size(),
         features=features,
@@ -62,8 +74,8 @@ def measure(rows: Rows, features: int, heaviest: float, threads: int) -> Shape:
         dense=isinstance(rows, DenseRows),
         largest=largest_magnitude(rows.values, threads),
         heaviest=heaviest,
-        mean_square_norm=sums[0] / sums[2],
-        mean_square_length=sums[1] / sums[2],
+        mean_square_norm=norm,
+        mean_square_length=length,
     )
 
 

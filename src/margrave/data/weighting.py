@@ -46,6 +46,13 @@ class Tally(NamedTuple):
             return cls(rows, rows, 1.0)
         return cls(rows, np.bincount(labels, row_weights, count), float(row_weights.max(initial=0)))
 
+    def plus(self, other: "Tally") -> "Tally":
+        """The tally of both sets of rows. Either may lack the last labels."""
+        sums = np.zeros((2, max(len(self.rows), len(other.rows))))
+        for tally in self, other:
+            sums[:, : len(tally.rows)] += tally.rows, tally.weights
+        return Tally(sums[0], sums[1], max(self.heaviest, other.heaviest))
+
 
 def weigh(
     classes: Classes,
@@ -66,7 +73,7 @@ def weigh(
         weighted = "" if kept.all() else " with a weight above zero,"
         raise DataError(f"{source} has {found}{weighted} and training needs at least two")
     heaviest = tally.heaviest * float(factors.max())
-    if max(heaviest, factors.max()) > COST_RANGE[1]:
+    if max(heaviest, factors.max()) > float(np.float32(COST_RANGE[1])):
         raise DataError(f"a row's weight times its class's must not pass {COST_RANGE[1]:g}")
     rows = np.bincount(class_of_label, tally.rows, len(classes))[kept]
     numbers = np.where(kept, np.cumsum(kept) - 1, -1)
@@ -85,11 +92,15 @@ def _named_classes(classes: Classes, labels: list[Any]) -> list[int]:
     return places
 
 
-def checked_row_weights(given: Any) -> np.ndarray:
+def weight_array(given: Any) -> np.ndarray:
     weights = numeric_array(given, "weights")
     if weights.ndim != 1 or weights.dtype.kind not in "biuf":
         raise DataError("weights must hold one number for each row")
+    return weights
+
+
+def checked_row_weights(weights: np.ndarray, first_row: int = 0) -> np.ndarray:
     if not (fine := (weights >= 0) & (weights <= np.float64(COST_RANGE[1]))).all():
-        row = int(fine.argmin())
-        raise DataError(f"weights[{row}] is {weights[row]}; it must be from 0 to {COST_RANGE[1]:g}")
+        row, weight = first_row + int(fine.argmin()), weights[fine.argmin()]
+        raise DataError(f"weights[{row}] is {weight}; it must be from 0 to {COST_RANGE[1]:g}")
     return weights.astype(np.float32)

@@ -3,6 +3,7 @@
 import math
 import mmap
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,6 +12,7 @@ from margrave.kernels.simd import PACK_BYTES
 
 HUGE_PAGE = 2 << 20
 _OWN_MAP = HUGE_PAGE // 4  # small pages for this much cost as long as one huge page
+_SMALL = 1 << 16
 
 
 def new_map(size: int) -> mmap.mmap:
@@ -24,6 +26,23 @@ def new_map(size: int) -> mmap.mmap:
         with suppress(OSError):  # kernels may be built without huge pages
             memory.madvise(mmap.MADV_HUGEPAGE)
     return memory
+
+
+def mapped(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Zeros that take memory only where they are written, and give it back when dropped."""
+    count = math.prod(shape)
+    if (size := count * np.dtype(dtype).itemsize) < _SMALL:
+        return aligned_zeros(shape, dtype)
+    return np.frombuffer(new_map(size), dtype, count).reshape(shape)
+
+
+def release_pages(array: np.ndarray) -> None:
+    """If an array is a read-only map of a file, let go of the pages that reading it brought in."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, memoryview) and owner.readonly and isinstance(owner.obj, mmap.mmap):
+        owner.obj.madvise(mmap.MADV_DONTNEED)
 
 
 def footprint(size: int) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from margrave.kernels.jit import inline
+from margrave.kernels.jit import inline, kernel
 
 
 @inline
@@ -23,6 +23,18 @@ def shuffle(items: np.ndarray, key: int) -> None:
     for last in range(1, len(items)):
         other = (draw(key, last) * uint64(last + 1)) >> uint64(32)
         items[uint64(last)], items[other] = items[other], items[uint64(last)]
+
+
+@kernel
+def _shuffle(items: np.ndarray, key: int) -> None:
+    shuffle(items, key)
+
+
+def permutation(count: int, key: int) -> np.ndarray:
+    """The numbers below `count` in a random order, as uint32."""
+    items = np.arange(count, dtype=np.uint32)
+    _shuffle(items, key)
+    return items
 
 
 def subkey(*numbers: int) -> int:

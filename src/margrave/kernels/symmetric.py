@@ -12,7 +12,7 @@ from numpy import uint64
 
 from margrave.kernels import simd
 from margrave.kernels.jit import inline, kernel
-from margrave.kernels.memory import aligned_zeros
+from margrave.kernels.memory import aligned_zeros, footprint
 from margrave.kernels.rows import Rows
 from margrave.kernels.simd import vectors
 
@@ -32,6 +32,11 @@ def strip_width(dtype: type) -> int:
 def padded_size(size: int) -> int:
     width = strip_width(np.float32)
     return -(-size // width) * width
+
+
+def panel_bytes(size: int) -> int:
+    """The memory that `add_gram` takes."""
+    return footprint(2 * 8 * _PANEL_ROWS * size)
 
 
 def _strips(matrix: np.ndarray, width: int) -> Any:

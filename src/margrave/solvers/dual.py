@@ -1,33 +1,26 @@
-"""The dual solver: which rows to sweep next (see `descent`), and when to stop.
-
-Rows come in three nested sets. A full pass visits all of them. The passes between visit only the
-active rows, whose duals have not settled on a bound. When progress is slow, the few hot rows that
-hold most of the gap get extra sweeps: they are typically near twins with different labels.
-"""
+"""The dual solver: how to steer its sweeps (see `descent` and `working_set`), and when to stop."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from margrave.data.block import Block
-from margrave.data.dataset import Job, Sweep, Sweeps
+from margrave.data.dataset import Job, Sweeps
 from margrave.kernels.random import subkey
 from margrave.kernels.simd import vectors
 from margrave.solvers import descent
 from margrave.solvers.descent import COUPLING, DRIFT, HOT_GAP, LEARNING, RECENTRING, SLACK
 from margrave.solvers.problem import Problem, Tile, relative_gaps
+from margrave.solvers.working_set import working_set
 from margrave.threads import even_ranges, parallel_map, useful_threads
 
 _BIAS_SHARE = 0.04  # how much the bias may shorten a step, at first
 _RECENTRINGS = 4.0  # a pass
 _SLACK_MOVES = 3.0  # a row is shrunk when it is this many mean moves past its bound
 _HOT_MEANS = 10.0  # a row is hot when it holds this many times the mean gap
-_HOT_SHARE = 0.3  # of a pass, the most that hot sweeps add
-_HOT_SWEEPS = 20
-_CALL_ENTRIES = 200_000  # sweeps of fewer are repeated, or Python would take most of the time
-_MOST_SWEEPS = 8
 _SLOW = 0.45  # the gap falls by about 1/e a pass when nothing holds it back
 _FREEZE, _CERTIFY = 0.5, 0.9  # of the tolerance: for one lane, and for all
 _FULL_PERIOD = 4.0
@@ -36,16 +29,22 @@ _PASS_OVERHEAD = 0.05  # counted as work, in full passes, so that tiny passes ar
 
 class DualTile(Tile):
     """`patience` bounds the work, in full passes. With `foresight`, it stops as soon as its
-    progress shows that this will not be enough."""
+    progress shows that this will not be enough. `inner_passes` is for plain blocks, else 0."""
+
+    kind = "dual"
+    remembered = (
+        *("weights", "controls", "unfinished", "estimates", "objectives", "bounds"),
+        *("sweeps", "work", "milestone", "last_chance"),
+    )
 
     def __init__(
         self, problem: Problem, lanes: np.ndarray, width: int, dtype: DTypeLike,
-        patience: float, foresight: bool,
+        patience: float, foresight: bool, inner_passes: int,
     ) -> None:  # fmt: skip
         super().__init__(problem, lanes, width, dtype)
         self.patience, self.foresight = patience, foresight
-        self.duals = problem.data.state(width, dtype)
-        self.active = self.hot = np.empty(0, np.uint32)
+        self.rows = working_set(problem.data, width, dtype, not problem.most_passes, inner_passes)
+        self.always_full = inner_passes > 0
         self.controls = controls = np.zeros((descent.CONTROLS, width), dtype)
         stride = problem.data.shape.mean_square_norm + problem.loss.softness() / problem.C
         controls[COUPLING] = min(1.0, max(_BIAS_SHARE * stride, 1e-6)) * problem.bias
@@ -54,15 +53,16 @@ class DualTile(Tile):
         self.unfinished = self.real.copy()
         self.estimates = np.ones(width)
         self.objectives, self.bounds = np.full(width, np.inf), np.zeros(width)
-        self.sweeps, self.work = 0, 0.0
-        self.milestone = 0.0, 1.0  # some earlier work, and the worst estimate then
+        self.sweeps, self.work, self.last_chance = 0, 0.0, False
+        self.milestone = np.array([0.0, 1.0])  # some earlier work, and the worst estimate then
 
     def solve(self) -> Job:
         problem, controls, count = self.problem, self.controls, len(self.lanes)
-        full, slow, last_chance = True, False, False
+        self.resume()
+        full, slow = True, False
         full_passes, next_full, shrunk = 0, 0.0, np.zeros(self.width)
         while True:
-            learned = controls[LEARNING] != 0
+            learned, work_before = controls[LEARNING] != 0, self.work
             sums = yield from self._pass(full, slow)
             bias_gaps = 0.5 * problem.bias * controls[DRIFT].astype(np.float64) ** 2
             gaps = sums[descent.GAP] + bias_gaps
@@ -74,20 +74,25 @@ class DualTile(Tile):
             shrunk += sums[descent.SHRUNK_OBJECTIVE]
             previous = self.estimates
             self.estimates = np.where(learned | full & self.unfinished, gaps / scale, previous)
-            problem.report(self.lanes, self.estimates[:count], int(learned.any()))
-            if last_chance or not self.unfinished.any():
+            swept = (self.work - work_before - _PASS_OVERHEAD) * problem.data.shape.rows
+            problem.report(self.lanes, self.estimates[:count], int(learned.any()), swept)
+            if self.last_chance or not self.unfinished.any():
                 break
 
             rates = np.clip(self.estimates / (previous + 1e-300), 0.1, 1)
             expected = self.estimates * np.sqrt(rates) / problem.tol  # a pass's sum lags by half
             learning = np.where(learned, expected > _FREEZE, self.unfinished & full)
-            last_chance = problem.passes_left(self.lanes) <= 0 or self._is_hopeless()
-            if last_chance or not (learning & (~learned | (expected > _CERTIFY))).any():
+            self.last_chance = bool(problem.passes_left(self.lanes) <= 0 or self._is_hopeless())
+            if self.last_chance or not (learning & (~learned | (expected > _CERTIFY))).any():
                 learning[:] = False
             self._steer(learning, sums, rates, self.sweeps > 2 and bias_gaps > 0.3 * gaps)
             slow = self.sweeps > 2 and bool((rates[learning] > _SLOW).any())
-            full = not learning.any() or self.work > next_full
+            full = self.always_full or not learning.any() or self.work > next_full
+            self.remember()
         self.save(self.objectives, self.bounds)
+
+    def row_state(self, changing: bool) -> Iterable[np.ndarray]:
+        return self.rows.duals(changing)
 
     def _certify(self, frozen: np.ndarray, losses: np.ndarray, gaps: np.ndarray) -> None:
         if frozen.any():
@@ -114,7 +119,7 @@ class DualTile(Tile):
         work_before, worst_before = self.milestone
         if self.foresight and self.work > max(2 * work_before, self.patience / 16, 3):
             worst = max(self.estimates[self.unfinished].max(), self.problem.tol)
-            self.milestone = self.work, worst
+            self.milestone[:] = self.work, worst
             speed = math.log(worst_before / worst) / (self.work - work_before)
             if math.log(worst / self.problem.tol) > speed * self.patience:
                 return True
@@ -125,26 +130,16 @@ class DualTile(Tile):
         self.work += _PASS_OVERHEAD
         sums = np.zeros((descent.SUMS, self.width))
 
-        def visit(block: Block) -> None:
-            duals = self.duals.read(block)
-            if slow and len(self.hot):
-                sweeps = min(_HOT_SWEEPS, int(_HOT_SHARE * len(self.active) / len(self.hot)))
-                self._sweep(block, duals, self.hot, sweeps, 0)
-            order = np.arange(block.length, dtype=np.uint32) if full else self.active
-            sweeps = 1 if full else self._sweeps_worth_a_call(len(order))
-            self.active, self.hot, block_sums = self._sweep(block, duals, order, sweeps, len(order))
-            sums[:] += block_sums
-            self.duals.write(block, duals)
+        def descend(
+            block: Block, duals: np.ndarray, order: np.ndarray, sweeps: int, pass_rows: int
+        ) -> tuple[np.ndarray, np.ndarray]:
+            active, hot, block_sums = self._sweep(block, duals, order, sweeps, pass_rows)
+            if pass_rows:
+                sums[:] += block_sums
+            return active, hot
 
-        yield Sweep(visit)
+        yield from self.rows.next_pass(descend, full, bool(self.controls[LEARNING].any()), slow)
         return sums
-
-    def _sweeps_worth_a_call(self, rows: int) -> int:
-        shape = self.problem.data.shape
-        entries = (rows + 1) * (20 + shape.entries / shape.rows)
-        return (
-            1 if self.problem.most_passes else min(_MOST_SWEEPS, 1 + int(_CALL_ENTRIES / entries))
-        )
 
     def _sweep(
         self, block: Block, duals: np.ndarray, order: np.ndarray, sweeps: int, pass_rows: int

@@ -13,15 +13,19 @@ from numpy import uint64
 from margrave.data.dataset import Shape, Sweeps
 from margrave.kernels import simd, symmetric
 from margrave.kernels.jit import inline, kernel
-from margrave.kernels.memory import aligned_zeros
+from margrave.kernels.memory import aligned_zeros, footprint
 from margrave.kernels.random import draw
 from margrave.kernels.simd import Mask, Vector, packed, repeat, vectors
 from margrave.solvers.derivatives import BATCH, STIFFNESS, Part, add_folded
 from margrave.solvers.primal import PrimalTile
 from margrave.threads import even_ranges, parallel_map, useful_threads
 
+ROW_BYTES = 20  # in each lane: the curvature counted, and a place in the list of changes
+
 _STALE = 0.2  # a row's term is renewed when its curvature has changed by this share
 _LEAST_SINGLE_PIVOT = 1e-5  # of its diagonal entry; below this float32 has too few digits left
+_LEAST_EXACT_PIVOT = 1e-10  # below this the factor's damping shows, and it only preconditions
+_CANCELLED = 1e-4  # a diagonal entry that falls this far is left with its peak's rounding errors
 _LARGEST_SINGLE = 1e25  # of a sum in a float32 panel
 _SAMPLE_PER_FEATURE = 10
 _AFFORDABLE_PASSES = 4
@@ -49,7 +53,8 @@ def sample_rows(shape: Shape, lanes: int) -> float:
 def hessian_bytes(shape: Shape, lanes: int, threads: int) -> int:
     """The memory that a tile's Hessians and their factors take."""
     size = symmetric.padded_size(shape.features + 1)
-    return 8 * size * size * lanes * (1 + _shares(lanes, threads))
+    matrices = footprint(8 * size * size * lanes * _shares(lanes, threads))
+    return matrices + footprint(8 * size * size * lanes) + threads * symmetric.panel_bytes(size)
 
 
 def _shares(lanes: int, parts: int) -> int:
@@ -115,10 +120,11 @@ class Hessian:
         size = symmetric.padded_size(self._shape.features + 1)
         self._grams = aligned_zeros((lanes, _shares(lanes, tile.parts), size, size), np.float64)
         self._factors = aligned_zeros((lanes, size, size), np.float64)
-        self._counted = tile.problem.data.state(tile.width, np.float64)
+        self._counted = tile.problem.data.state("counted", tile.width, np.float64)
         in_panels, by_entry = gram_cycles(self._shape)
         self._precision: Any = None if by_entry < in_panels else np.float32
         self._floors = np.zeros(tile.width)
+        self._peaks = np.zeros((lanes, size))
         self.exact = False
 
     def update(self, live: np.ndarray) -> Sweeps[None]:
@@ -143,14 +149,19 @@ class Hessian:
         least_pivot = yield from self._correct(
             live, live & ((stale >= terms) | moved & (floors > 0))
         )
+        diagonals = 1 + abs(np.einsum("lsii->li", self._grams))
+        self._peaks = np.maximum(self._peaks, diagonals)
+        cancelled = live & tile.padded((diagonals < _CANCELLED * self._peaks).any(axis=1))
         if single and not least_pivot > _LEAST_SINGLE_PIVOT:
-            self._precision = np.float64
-            yield from self._correct(live, live)
+            self._precision, cancelled = np.float64, live
+        if cancelled.any():
+            least_pivot = yield from self._correct(live, cancelled)
+        self.exact &= least_pivot > _LEAST_EXACT_PIVOT
 
     def _correct(self, live: np.ndarray, restart: np.ndarray) -> Sweeps[float]:
         tile, (count, shares, size, _) = self._tile, self._grams.shape
         lanes = np.flatnonzero(live)
-        self._grams[np.flatnonzero(restart)] = 0
+        self._grams[np.flatnonzero(restart)] = self._peaks[np.flatnonzero(restart)] = 0
         all_alike = restart[lanes].all() and not (tile.weights.any() or tile.anchors)  # at w = 0
         built = lanes[:1] if all_alike else lanes
         controls = tile.vector(self._floors), tile.vector(~restart)
@@ -182,8 +193,11 @@ class Hessian:
             len(built) * size**3 / 50,
         )
         if all_alike:
-            self._grams[lanes[1:]] = self._grams[lanes[0]]
-            self._factors[lanes[1:]] = self._factors[lanes[0]]
+            for lane in lanes[1:]:
+                self._grams[lane], self._factors[lane] = (
+                    self._grams[built[0]],
+                    self._factors[built[0]],
+                )
         return min(pivots)
 
     def _in_parallel(self, function: Any, tasks: list[Any], cycles: float) -> list[Any]:

@@ -31,18 +31,20 @@ _ROOM = 0.98  # of the tolerance; the rest is for rounding the weights
 def solve(tile: PrimalTile, preconditioner: Preconditioner) -> Job:
     problem, count = tile.problem, len(tile.lanes)
     gradient, direction = tile.per_feature(), tile.per_feature()
-    live, step, idle = tile.real.copy(), np.zeros(tile.width), np.zeros(tile.width)
-    bounds, closest = tile.padded(problem.bounds[tile.lanes]), np.full(tile.width, np.inf)
-    tile.controls[STIFFNESS] = stiffness = _FIRST_STIFFNESS * live
+    step, idle, closest = np.zeros(tile.width), np.zeros(tile.width), np.full(tile.width, np.inf)
+    tile.controls[STIFFNESS] = _FIRST_STIFFNESS * tile.live
+    tile.resume()
+    live, bounds, stiffness = tile.live, tile.bounds, tile.controls[STIFFNESS].copy()
     if tile.weights.any():
         yield from tile.measure()
     most_steps = problem.passes_left(tile.lanes) if problem.most_passes else _MOST_STEPS
     for steps in range(int(most_steps) + 1):
         objectives, residual = yield from tile.differentiate(step, stiffness, gradient)
         pull = 0.5 * tile.inner(gradient, gradient)
-        bounds = np.where(live, np.fmax(bounds, objectives - pull - residual), bounds)
+        bounds[:] = np.where(live, np.fmax(bounds, objectives - pull - residual), bounds)
         gaps = relative_gaps(objectives, bounds)
-        problem.report(tile.lanes, gaps[:count], min(steps, 1))
+        problem.report(tile.lanes, gaps[:count], min(steps, 1), problem.data.shape.rows)
+        tile.remember()
         idle = np.where(objectives - bounds < (1 - 1e-6) * closest, 0, idle + 1)
         closest = np.fmin(closest, objectives - bounds)
         live &= (gaps > _ROOM * problem.tol) & (idle < _MOST_IDLE_STEPS)

@@ -1,36 +1,75 @@
-"""Choosing solvers from the shape of the data, and dealing lanes into tiles.
+"""Choosing solvers from the shape of the data and the memory at hand.
 
 Choices rest on counts and rough costs in cycles, never on the clock, so runs repeat exactly.
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from margrave.data.dataset import Job
+from margrave.data.dataset import Job, JobSize, Shape
+from margrave.data.streamed import StreamedDataset
+from margrave.errors import OptionError
+from margrave.options import Options
 from margrave.progress import Progress
 from margrave.solvers import hessian, newton
 from margrave.solvers.diagonal import Diagonal
 from margrave.solvers.dual import DualTile
 from margrave.solvers.primal import PrimalTile
 from margrave.solvers.problem import Problem
-
-DUAL_LANES, NEWTON_LANES = 16, 8  # a cache line of float32, and of float64
+from margrave.solvers.tiling import (
+    DUAL_LANES,
+    NEWTON_LANES,
+    Tiling,
+    deal,
+    dual_size,
+    fit,
+    newton_size,
+)
 
 _DUAL_PATIENCE = 2000.0  # in full passes, when no other solver will follow
+_INNER_PASSES = 3
 _MOST_HESSIAN_BYTES = 1 << 30
 _SAMPLE_STRIDE = 16
 _SAMPLE_STEPS = 4
 _SAMPLE_COST = 2  # times C; a sample's best C lies between the whole's, and that times the stride
 
 
-def solve(problem: Problem, solver: str) -> str:
-    """Fill in the problem's answer. Returns the names of the solvers that worked on it."""
-    lanes = np.arange(len(problem.positives))
-    if solver == "dual":
-        _solve_dual(problem, lanes, np.inf if problem.most_passes else _DUAL_PATIENCE, False)
-        return "dual"
+class NoRoom(Exception):
+    """Not even one lane fits. The argument is the bytes that it would take."""
+
+
+def resident_bytes(shape: Shape, lanes: int, solver: str, threads: int, spare: int) -> int:
+    """The room that solving wants if the rows are in memory.
+
+    Streaming the rows would not make weights smaller, so those count only up to a share of `spare`.
+    """
+    wanted = []
+    if solver != "newton":
+        groups, width = deal(np.arange(lanes), DUAL_LANES, 1, threads)
+        wanted.append((min(threads, len(groups)), dual_size(shape, width, np.float64)))
+    if solver != "dual":
+        groups, width = deal(np.arange(lanes), NEWTON_LANES, NEWTON_LANES, threads)
+        wanted.append((min(threads, len(groups)), newton_size(shape, width, threads, False)))
+    per_row = max(tiles * size.per_row for tiles, size in wanted)
+    sample = 8 * shape.entries // _SAMPLE_STRIDE
+    weights = wanted[0][0] * wanted[0][1].own + 4 * lanes * shape.features
+    return per_row * shape.rows + sample + min(max(weights, spare // 8), spare * 2 // 3)
+
+
+def solve(problem: Problem, options: Options) -> str:
+    """Fill in the problem's answers. Returns the names of the solvers that worked on it."""
+    lanes, solver = np.arange(len(problem.positives)), options.solver
+    endless = np.inf if problem.most_passes else _DUAL_PATIENCE
+    if solver == "block":
+        problem.data = _in_blocks(problem, lanes, options.blocks)
+        _solve_dual(problem, lanes, endless, False, options.inner_passes or _INNER_PASSES)
+        return "block"
     factored, newton_cycles = _price_newton(problem)
+    if solver == "dual" or (solver == "auto" and not _newton_tiling(problem, lanes, factored)):
+        _solve_dual(problem, lanes, endless, False)
+        return "dual"
     patience = newton_cycles / _dual_pass_cycles(problem)
     if solver == "newton" or (factored and patience < _expected_dual_passes(problem)):
         _solve_newton(problem, lanes, factored, warm=False)
@@ -45,44 +84,77 @@ def solve(problem: Problem, solver: str) -> str:
     return "dual+newton"
 
 
-def _deal(problem: Problem, lanes: np.ndarray, widest: int, whole: int) -> tuple[list, int]:
-    """Groups of like work, and their width. More than `whole` lanes are spread over the threads."""
-    count = -(-len(lanes) // widest)
-    if len(lanes) > whole:
-        count = min(len(lanes), count + -count % problem.threads)
-    lanes = lanes[np.argsort(-problem.positive_share[lanes], kind="stable")]
-    groups = [lanes[first::count] for first in range(count)]
-    return groups, 1 << (len(groups[0]) - 1).bit_length()
+def _dual_size(problem: Problem, width: int) -> JobSize:
+    return dual_size(problem.data.shape, width, _dual_type(problem))
 
 
-def _solve_dual(problem: Problem, lanes: np.ndarray, patience: float, foresight: bool) -> None:
-    groups, width = _deal(problem, lanes, DUAL_LANES, 1)
-    dtype = np.float32 if _single_precision_serves(problem) else np.float64
+def _dual_type(problem: Problem) -> type:
+    return np.float32 if _single_precision_serves(problem) else np.float64
+
+
+def _dual_tiling(problem: Problem, lanes: np.ndarray) -> Tiling | None:
+    return fit(problem, lanes, DUAL_LANES, 1, partial(_dual_size, problem))
+
+
+def _newton_tiling(problem: Problem, lanes: np.ndarray, factored: bool) -> Tiling | None:
+    size_of = partial(newton_size, problem.data.shape, threads=problem.threads, factored=factored)
+    widest = _hessian_lanes(problem) if factored else NEWTON_LANES
+    return fit(problem, lanes, widest, NEWTON_LANES, size_of)
+
+
+def _no_room(problem: Problem, size: JobSize) -> NoRoom:
+    data = problem.data
+    return NoRoom(
+        size.own + (data.buffer_bytes(size, 1) if isinstance(data, StreamedDataset) else 0)
+    )
+
+
+def _in_blocks(problem: Problem, lanes: np.ndarray, count: int | None) -> StreamedDataset:
+    """The data in fixed blocks: so many, or as the store was split, or the fewest that fit."""
+    data = problem.data
+    assert isinstance(data, StreamedDataset)
+    pieces = len(data.pieces)
+    if count := count or data.cache.store.header["blocks"]:
+        if pieces < min(count, data.shape.rows):
+            raise OptionError(f"the store has {pieces} pieces; split it with --blocks {count}")
+        return data.in_fixed_blocks(min(count, pieces))
+    groups, width = deal(lanes, DUAL_LANES, 1, problem.threads)
+    size, busy = _dual_size(problem, width), min(problem.threads, len(groups))
+    choices = map(data.in_fixed_blocks, range(1, data.blocks))
+    fitting = (each for each in choices if each.at_once(size, busy) >= len(groups))
+    return next(fitting, data.in_fixed_blocks(data.blocks))
+
+
+def _solve_dual(
+    problem: Problem, lanes: np.ndarray, patience: float, foresight: bool, inner_passes: int = 0
+) -> None:
+    if not (tiling := _dual_tiling(problem, lanes)):
+        raise _no_room(problem, _dual_size(problem, 1))
+    settings = tiling.width, _dual_type(problem), patience, foresight, inner_passes
 
     def job(group: np.ndarray) -> Job:
-        yield from DualTile(problem, group, width, dtype, patience, foresight).solve()
+        yield from DualTile(problem, group, *settings).solve()
 
-    problem.data.run([job(group) for group in groups], problem.threads)
+    problem.data.run(list(map(job, tiling.groups)), tiling.size, problem.threads)
 
 
 def _solve_newton(problem: Problem, lanes: np.ndarray, factored: bool, warm: bool) -> None:
     shape = problem.data.shape
-    if not warm:
-        problem.forget(lanes)
-        if factored and shape.rows > 4 * _SAMPLE_STRIDE * max(shape.features, 100):
-            _start_from_sample(problem, lanes)
-    widest = _hessian_lanes(problem) if factored else NEWTON_LANES
-    groups, width = _deal(problem, lanes, widest, min(widest, NEWTON_LANES))
+    if not (tiling := _newton_tiling(problem, lanes, factored)):
+        raise _no_room(problem, newton_size(shape, 1, problem.threads, False))
+    if not warm and factored and shape.rows > 4 * _SAMPLE_STRIDE * max(shape.features, 100):
+        warm = _start_from_sample(problem, lanes)
 
     def job(group: np.ndarray) -> Job:
-        tile = PrimalTile(problem, group, width)
-        tile.load()
+        tile = PrimalTile(problem, group, tiling.width)
+        if warm:
+            tile.load()
         yield from newton.solve(tile, hessian.Hessian(tile) if factored else Diagonal(tile))
 
-    problem.data.run([job(group) for group in groups], problem.threads)
+    problem.data.run(list(map(job, tiling.groups)), tiling.size, problem.threads)
 
 
-def _start_from_sample(problem: Problem, lanes: np.ndarray) -> None:
+def _start_from_sample(problem: Problem, lanes: np.ndarray) -> bool:
     """Newton's first steps only find out roughly which rows matter; a sample does that cheaply."""
     sample = replace(
         problem,
@@ -91,12 +163,15 @@ def _start_from_sample(problem: Problem, lanes: np.ndarray) -> None:
         tol=0.1,
         most_passes=_SAMPLE_STEPS,
         progress=Progress(),
+        checkpoint=None,
     )
+    if sample.data.shape.rows > problem.data.shape.rows / 4 or not _newton_tiling(
+        sample, lanes, True
+    ):
+        return False
     _solve_newton(sample, lanes, True, warm=False)
-    problem.weights[:, lanes], problem.biases[lanes] = (
-        sample.weights[:, lanes],
-        sample.biases[lanes],
-    )
+    problem.objectives[lanes] = np.inf  # the answers are now the sample's
+    return True
 
 
 def _reach(problem: Problem) -> float:
@@ -143,6 +218,6 @@ def _price_newton(problem: Problem) -> tuple[bool, float]:
     terms = min(shape.rows, 2 * hessian.sample_rows(shape, min(lanes, NEWTON_LANES)))
     hessians = steps * shape.features**3 / 50 + 2 * terms * min(hessian.gram_cycles(shape))
     factored, iterative = sweeps * sweep + lanes * hessians, 2 * products * sweep
-    if _hessian_lanes(problem) and factored < iterative:
+    if factored < iterative and _newton_tiling(problem, np.arange(lanes), True):
         return True, factored
     return False, iterative

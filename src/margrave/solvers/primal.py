@@ -1,6 +1,6 @@
 """A tile's primal objective (see `derivatives`), summed over blocks and threads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -17,17 +17,24 @@ from margrave.threads import even_ranges, parallel_map, useful_threads
 class PrimalTile(Tile):
     """Each method that reads the data is a generator of sweeps, to be called with `yield from`."""
 
+    kind, remembered = "newton", ("weights", "controls", "live", "bounds")
+
     def __init__(self, problem: Problem, lanes: np.ndarray, width: int) -> None:
         super().__init__(problem, lanes, width, np.float64)
         data = problem.data
-        self.margins, self.slopes = data.state(width, np.float64), data.state(width, np.float64)
-        self.anchors = data.state(width, np.float64) if problem.loss.has_kink() else None
+        self.margins = data.state("margins", width, np.float64)
+        self.slopes = data.state("slopes", width, np.float64)
+        self.anchors = data.state("anchors", width, np.float64) if problem.loss.has_kink() else None
+        self.live, self.bounds = self.real.copy(), self.padded(problem.bounds[lanes])
         self.controls = np.zeros((derivatives.CONTROLS, width))
         self._partials = [self.per_feature() for _ in range(self.parts - 1)]
         self._scratch = [
             (vectors(np.zeros((BATCH, width))), np.empty(BATCH + 1, np.uint32))
             for _ in range(self.parts)
         ]
+
+    def row_state(self, changing: bool) -> Iterable[np.ndarray]:
+        return self.anchors.parts(changing) if self.anchors else ()
 
     def sweep(
         self,

@@ -1,7 +1,8 @@
 """The problem that solvers share, the lanes that they work on, and the answer that they fill in."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -15,7 +16,11 @@ from margrave.kernels.losses import Loss
 from margrave.kernels.memory import aligned_zeros
 from margrave.kernels.simd import Vector, vectors
 from margrave.progress import Progress
+from margrave.solvers.answers import Answers
 from margrave.threads import useful_threads
+
+if TYPE_CHECKING:
+    from margrave.solvers.checkpoint import Checkpoint
 
 
 class Terms(NamedTuple):
@@ -43,7 +48,7 @@ class Problem:
     data: Dataset
     positives: np.ndarray  # each lane's positive class
     positive_share: np.ndarray  # and its share of the rows
-    positions: np.ndarray  # the features whose weights are wanted
+    answers: Answers
     loss: Loss
     C: float
     bias: bool
@@ -52,39 +57,34 @@ class Problem:
     seed: int
     threads: int
     progress: Progress
+    checkpoint: "Checkpoint | None"
 
-    weights: np.ndarray = field(init=False)  # float32 [positions, lanes]
-    biases: np.ndarray = field(init=False)
-    objectives: np.ndarray = field(init=False)  # at those weights
+    objectives: np.ndarray = field(init=False)  # of the answers
     bounds: np.ndarray = field(init=False)  # dual values: no weights do better
     passes: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
         lanes = len(self.positives)
-        self.weights = aligned_zeros((len(self.positions), lanes), np.float32)
-        self.biases = np.zeros(lanes, np.float32)
         self.objectives, self.bounds = np.full(lanes, np.inf), np.zeros(lanes)
         self.passes = np.zeros(lanes, np.int64)
-        self._latest_gaps = np.ones(lanes)
+        self._latest_gaps, self._rows_swept = np.ones(lanes), 0.0
 
     def gaps(self) -> np.ndarray:
         return relative_gaps(self.objectives, self.bounds)
 
-    def forget(self, lanes: np.ndarray) -> None:
-        """Go back to zero weights in some lanes."""
-        self.weights[:, lanes] = self.biases[lanes] = 0
-        self.objectives[lanes] = np.inf
-
     def passes_left(self, lanes: np.ndarray) -> float:
         return (self.most_passes or np.inf) - int(self.passes[lanes].max())
 
-    def report(self, lanes: np.ndarray, gaps: np.ndarray, passes: int) -> None:
+    def report(self, lanes: np.ndarray, gaps: np.ndarray, passes: int, rows: float) -> None:
         """Count passes of some lanes, and show their gaps, which may be estimates."""
         self.passes[lanes] += passes
         latest = self._latest_gaps
         latest[lanes] = gaps
         finished = int(np.count_nonzero(latest <= self.tol))
-        self.progress.training(int(self.passes.max()), float(latest.max()), finished, len(latest))
+        self._rows_swept += rows * len(lanes) / len(latest)
+        self.progress.training(
+            int(self.passes.max()), float(latest.max()), finished, len(latest), self._rows_swept
+        )
 
 
 def relative_gaps(objectives: np.ndarray, bounds: np.ndarray) -> np.ndarray:
@@ -97,6 +97,9 @@ class Tile:
 
     The width is a power of two. Lanes past the real ones never learn, so their weights stay zero.
     """
+
+    kind: str
+    remembered: tuple[str, ...]  # the attributes that a checkpoint holds, beside the row state
 
     def __init__(self, problem: Problem, lanes: np.ndarray, width: int, dtype: DTypeLike) -> None:
         self.problem, self.lanes, self.width, self.dtype = problem, lanes, width, dtype
@@ -128,11 +131,33 @@ class Tile:
         return products[0]
 
     def load(self) -> None:
-        """Start from the problem's weights."""
-        problem = self.problem
+        """Start from the problem's answers."""
         for slot, lane in enumerate(self.lanes):
-            self.weights[problem.positions, slot] = problem.weights[:, lane]
-            self.weights[-1, slot] = problem.biases[lane]
+            self.problem.answers.get(lane, self.weights[:, slot])
+
+    def row_state(self, changing: bool) -> Iterable[np.ndarray]:
+        """The parts of the row state that cannot be computed from the weights."""
+        raise NotImplementedError
+
+    def remember(self) -> None:
+        if checkpoint := self.problem.checkpoint:
+            checkpoint.save(self.kind, self.lanes, self._memories(), self.row_state(False))
+
+    def resume(self) -> None:
+        """Take up the state that `remember` left in an earlier run, if any."""
+        if checkpoint := self.problem.checkpoint:
+            found = checkpoint.restore(
+                self.kind, self.lanes, self._memories(), self.row_state(True)
+            )
+            for name, value in found.items():
+                if name == "passes":
+                    self.problem.passes[self.lanes] = value
+                elif not value.ndim:  # arrays were filled in place
+                    setattr(self, name, value.item())
+
+    def _memories(self) -> dict[str, Any]:
+        named = {name: getattr(self, name) for name in self.remembered}
+        return named | {"passes": self.problem.passes[self.lanes]}
 
     def round_weights(self, lanes: np.ndarray) -> None:
         """Round the lanes of a mask to float32."""
@@ -144,8 +169,7 @@ class Tile:
         problem.bounds[lanes] = np.fmax(problem.bounds[lanes], bounds[:count])
         better = np.flatnonzero(objectives[:count] < problem.objectives[lanes])
         problem.objectives[lanes[better]] = objectives[better]
-        problem.biases[lanes[better]] = self.weights[-1, better]
-        _copy_lanes(self.weights, problem.positions, better, lanes[better], problem.weights)
+        problem.answers.put(lanes[better], self.weights, better)
 
 
 @kernel
@@ -154,13 +178,3 @@ def _inner(first: Any, second: Any, products: Any) -> None:
     for feature in range(len(first)):
         total += simd.double(first[uint64(feature)]) * second[uint64(feature)]
     products[0] = total
-
-
-@kernel
-def _copy_lanes(
-    source: np.ndarray, positions: np.ndarray, slots: np.ndarray, lanes: np.ndarray, out: np.ndarray
-) -> None:
-    for feature in range(len(positions)):
-        given, wanted = source[positions[uint64(feature)]], out[uint64(feature)]
-        for at in range(len(slots)):
-            wanted[uint64(lanes[uint64(at)])] = given[uint64(slots[uint64(at)])]

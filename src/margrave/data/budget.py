@@ -1,0 +1,104 @@
+"""The memory budget, and the sizes that follow from it.
+
+Sizes come from fixed allowances, never from measuring the process, so a budget decides the model.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from margrave.errors import OptionError
+
+MIB = 1 << 20
+LIBRARIES = 80 * MIB  # the kernels' loader, the package, and what reads archives and URLs
+INTERPRETER = 32 * MIB  # Python, NumPy and the command line
+LEAST_SPARE = 16 * MIB
+
+RUN_PIECES = 32  # a store's rows are shuffled within runs of this many pieces
+WINDOW_PIECES = 16  # the pieces that are mixed into one block
+ROW_BYTES = 128  # what a row counts as beside its entries, for its label and the solver's state
+
+_PIECE_SHARE = 1 / 192  # of the spare memory, so a run, or two windows, take a sixth of it
+_READER_PIECES = 12  # the most that a parsing thread holds, with the rows parsed from them
+_USABLE_SHARE = 0.7  # of the spare memory, the least that is left beside the buffers
+
+
+@dataclass(frozen=True)
+class Budget:
+    total: int
+    whole_process: bool  # otherwise it bounds only what the job adds
+
+    @classmethod
+    def of(cls, memory: int | None, whole_process: bool) -> "Budget":
+        budget = cls(memory or available_memory() // 2, whole_process)
+        if budget.spare < LEAST_SPARE:
+            raise budget.refusal(0, "the program itself")
+        return budget
+
+    @property
+    def spare(self) -> int:
+        """What is left for data, weights and buffers."""
+        return self.total - LIBRARIES - INTERPRETER * self.whole_process
+
+    @property
+    def piece_bytes(self) -> int:
+        """The unit of reading and of the store. Larger ones would leave the processor's cache."""
+        return min(MIB, int(self.spare * _PIECE_SHARE))
+
+    @property
+    def reading_room(self) -> int:
+        """What is left while a reader runs and a store is being written."""
+        return int(self.spare * _USABLE_SHARE) - _READER_PIECES * self.piece_bytes
+
+    def with_spare(self, spare: int) -> "Budget":
+        return Budget(self.total - self.spare + spare, self.whole_process)
+
+    def reading_threads(self, threads: int) -> int:
+        return max(1, min(threads, self.spare // 6 // (_READER_PIECES * self.piece_bytes)))
+
+    def refusal(self, needed: int, what: str) -> OptionError:
+        """The error for something that needs so many bytes beside the buffers."""
+        spare = max(needed / (_USABLE_SHARE - 0.1), 2 * LEAST_SPARE, 1.25 * self.spare)
+        enough = 8 * math.ceil(self.with_spare(int(spare)).total / (8 * MIB))
+        return OptionError(
+            f"a memory budget of {self.total / MIB:.4g}M is too small for {what}; "
+            f"--memory {enough}M would work"
+        )
+
+
+def available_memory() -> int:
+    """The bytes that this process could take without swapping or passing a container's limit."""
+    return min([psutil.virtual_memory().available, *_container_headroom()])
+
+
+def _container_headroom(
+    memberships: Path = Path("/proc/self/cgroup"), mount: Path = Path("/sys/fs/cgroup")
+) -> Iterator[int]:
+    """The limit less the use, file cache apart, of each control group that holds this process."""
+    layouts = {
+        "": (mount, "memory.max", "anon"),
+        "memory": (mount / "memory", "memory.limit_in_bytes", "total_rss"),
+    }
+    for line in memberships.read_text().splitlines() if memberships.exists() else ():
+        _, controller, group = line.split(":", 2)
+        if controller in layouts:
+            top, limit_name, use_name = layouts[controller]
+            own = Path(group.lstrip("/"))
+            for folder in (top / level for level in (own, *own.parents)):
+                with suppress(OSError, ValueError):  # not mounted here, or no limit ("max")
+                    if (limit := int((folder / limit_name).read_text())) < 2**62:
+                        words = (folder / "memory.stat").read_text().split()
+                        yield limit - int(words[words.index(use_name) + 1])
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has had resident."""
+    if psutil.LINUX:  # where getrusage would count the parent's peak too
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

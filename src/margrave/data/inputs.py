@@ -1,0 +1,138 @@
+"""Every kind of data as a stream of chunks: text, stores and matrices, with their row weights."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+from typing import Any, Protocol
+
+import numpy as np
+
+from margrave.data.arrays import as_rows
+from margrave.data.budget import MIB, ROW_BYTES
+from margrave.data.buffer import nonzeros
+from margrave.data.chunks import Chunk
+from margrave.data.disk import Disk
+from margrave.data.labels import Classes, classes_in_slices
+from margrave.data.sources import Paths, expand, is_paths
+from margrave.data.store import Store, is_store
+from margrave.data.svmlight import SvmlightReader
+from margrave.data.weighting import checked_row_weights, weight_array
+from margrave.errors import DataError
+
+_WEIGHTS_AT_ONCE = 1 << 16
+
+
+class Reader(Protocol):
+    sources: list[str]
+    first_unlabelled: str | None
+
+    @property
+    def spellings(self) -> list[str]:
+        """The labels met so far, which the chunks' labels index."""
+
+    def __iter__(self) -> Iterator[Chunk]: ...
+
+
+def open_paths(paths: Paths, disk: Disk | None = None, **options: Any) -> Reader:
+    """A reader of text files, stores or both. The options are those of the text readers."""
+    sources = expand(paths)
+    if any(map(is_store, sources)):
+        return _WithStores(sources, disk or Disk(None), options)
+    return SvmlightReader(sources, **options)
+
+
+class _WithStores:
+    def __init__(self, sources: list[str], disk: Disk, options: dict[str, Any]) -> None:
+        self.sources, self._options = sources, options
+        self._stores = {source: Store.open(source, disk) for source in sources if is_store(source)}
+        if options.get("query_id") is True:
+            raise DataError(f"{next(iter(self._stores))} is a store, and holds no qids")
+        self._numbers: dict[str, int] = {}
+        self.spellings: list[str] = []
+        self.first_unlabelled: str | None = None
+
+    def __iter__(self) -> Iterator[Chunk]:
+        for stored, sources in groupby(self.sources, self._stores.__contains__):
+            if not stored:
+                reader = SvmlightReader(list(sources), **self._options)
+                yield from self._relabelled(reader, reader.spellings)
+                self.first_unlabelled = self.first_unlabelled or reader.first_unlabelled
+                continue
+            for store in map(self._stores.__getitem__, sources):
+                size, report = (
+                    self._options.get("chunk_bytes", MIB),
+                    self._options.get("on_progress"),
+                )
+                yield from self._relabelled(store.chunks(size, report), store.spellings)
+
+    def _relabelled(self, chunks: Iterable[Chunk], spellings: list[str]) -> Iterator[Chunk]:
+        numbers = np.array([-1], np.int32)  # the last serves rows with no label
+        for chunk in chunks:
+            if new := spellings[len(numbers) - 1 :]:
+                numbers = np.insert(numbers, -1, [self._number(spelling) for spelling in new])
+            yield replace(chunk, labels=numbers.take(chunk.labels))
+
+    def _number(self, spelling: str) -> int:
+        if spelling not in self._numbers:
+            self._numbers[spelling] = len(self.spellings)
+            self.spellings.append(spelling)
+        return self._numbers[spelling]
+
+
+class MatrixChunks:
+    """A matrix and its labels, converted a few rows at a time."""
+
+    def __init__(self, matrix: Any, y: Any, chunk_bytes: int) -> None:
+        dense = isinstance(matrix, np.ndarray)
+        self._matrix = matrix if dense or matrix.format == "csc" else matrix.tocsr()
+        self._y = np.atleast_1d(y)
+        check_count(matrix.shape[0], len(self._y), "labels")
+        row_bytes = ROW_BYTES + 8 * self._matrix.size // matrix.shape[0]
+        self._step = max(1, chunk_bytes // row_bytes)
+        self.classes: Classes = classes_in_slices(self._y, chunk_bytes // 8)
+
+    def __iter__(self) -> Iterator[Chunk]:
+        for start in range(0, len(self._y), self._step):
+            part = self._matrix[start : start + self._step]
+            if not isinstance(part, np.ndarray):
+                part = part.tocsr(copy=True)
+                part.sum_duplicates()
+            rows, width = as_rows(part, first_row=start)
+            labels = self.classes.match_array(self._y[start : start + self._step])
+            yield Chunk(nonzeros(rows), labels, None, width)
+
+
+def check_count(rows: int, count: int, name: str) -> None:
+    if rows != count:
+        raise DataError(f"there are {rows:,} rows but {count:,} {name}")
+
+
+def weight_parts(weights: Any) -> Iterator[np.ndarray]:
+    """Row weights from a file or an array, checked, some at a time."""
+    from margrave.data.weights import read_weights
+
+    if is_paths(weights):
+        parts: Iterable[np.ndarray] = read_weights(weights)
+    else:
+        array = weight_array(weights)
+        parts = np.array_split(array, 1 + len(array) // _WEIGHTS_AT_ONCE)
+    done = 0
+    for part in parts:
+        yield checked_row_weights(part, done)
+        done += len(part)
+
+
+def with_weights(chunks: Iterable[Chunk], weights: Any) -> Iterator[Chunk]:
+    """The chunks, with any weights of their own multiplied by the given ones."""
+    parts, waiting, rows, count = weight_parts(weights), np.empty(0, np.float32), 0, 0
+    for chunk in chunks:
+        rows += len(chunk)
+        while count < rows and (part := next(parts, None)) is not None:
+            waiting, count = np.append(waiting, part), count + len(part)
+        if count >= rows:  # otherwise only count on, for the message
+            taken, waiting = waiting[: len(chunk)], waiting[len(chunk) :]
+            with np.errstate(over="ignore"):
+                yield replace(
+                    chunk, weights=taken * (1 if chunk.weights is None else chunk.weights)
+                )
+    check_count(rows, count + sum(map(len, parts)), "weights")

@@ -1,0 +1,92 @@
+"""A piece of a store as bytes: the unit that is read, checked and mixed. See docs/store.md."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from margrave.kernels.rows import DenseRows, Rows, SparseRows
+
+# A piece's record in the store's directory.
+RECORD = np.dtype(
+    [
+        ("at", "<i8"),
+        ("size", "<i8"),
+        ("checksum", "<u8"),
+        ("run", "<i8"),
+        ("rows", "<i8"),
+        ("entries", "<i8"),
+        ("features", "<i8"),  # those numbered so far, and so the columns of a dense piece
+        ("id_bytes", "<i4"),  # 2 or 4; 0 for a dense piece
+        ("weighted", "<i4"),
+    ]
+)
+
+
+class Record(NamedTuple):
+    at: int
+    size: int
+    checksum: int
+    run: int
+    rows: int
+    entries: int
+    features: int
+    id_bytes: int
+    weighted: int
+
+    def sections(self) -> list[tuple[str, int]]:
+        """The type and length of the labels, weights, places, offsets, values and ids."""
+        sparse = bool(self.id_bytes)
+        return [
+            ("<i4", self.rows),
+            ("<f4", self.rows * self.weighted),
+            ("<u4", self.rows),
+            ("<u4", (self.rows + 1) * sparse),
+            ("<f4", self.entries),
+            ("<u2" if self.id_bytes == 2 else "<u4", self.entries * sparse),
+        ]
+
+    def size_of(self, sections: int = 6) -> int:
+        """The bytes of the first so many sections."""
+        return sum(int(dtype[-1]) * length for dtype, length in self.sections()[:sections])
+
+    def split(self, content: np.ndarray, sections: int = 6) -> list[np.ndarray]:
+        """The first so many sections, as views of the piece's bytes."""
+        arrays, at = [], 0
+        for dtype, length in self.sections()[:sections]:
+            arrays.append(np.frombuffer(content, dtype, length, at))
+            at += arrays[-1].nbytes
+        return arrays
+
+
+class Piece(NamedTuple):
+    labels: np.ndarray  # int32 index into the store's spellings
+    weights: np.ndarray | None
+    places: np.ndarray  # where each row stood in its run
+    rows: Rows  # features by number; offsets and ids are as narrow as they are stored
+
+    @classmethod
+    def decode(cls, record: Record, content: np.ndarray) -> "Piece":
+        labels, weights, places, offsets, values, ids = record.split(content)
+        rows: Rows = SparseRows(offsets, ids, values)
+        if not record.id_bytes:
+            rows = DenseRows(values.reshape(record.rows, record.features))
+        return cls(labels, weights if record.weighted else None, places, rows)
+
+    def encode(self, record: Record) -> np.ndarray:
+        content = np.empty(record.size_of(), np.uint8)
+        offsets, ids = self.rows[:2] if isinstance(self.rows, SparseRows) else (None, None)
+        given = self.labels, self.weights, self.places, offsets, self.rows.values.reshape(-1), ids
+        for section, array in zip(record.split(content), given, strict=True):
+            if len(section):
+                section[:] = array
+        return content
+
+    def is_sound(self, record: Record, spellings: int) -> bool:
+        """Whether kernels, which check nothing, can be given these rows."""
+        if not 0 <= self.labels.min() <= self.labels.max() < spellings:
+            return False
+        if isinstance(self.rows, DenseRows):
+            return True
+        offsets, ids, _ = self.rows
+        rising = offsets[0] == 0 and offsets[-1] == len(ids) and (offsets[:-1] <= offsets[1:]).all()
+        return bool(rising and (not len(ids) or ids.max() < record.features))

@@ -1,0 +1,70 @@
+"""What a store remembers of its sources, so that it is never used after they have changed."""
+
+import glob
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_128
+
+from margrave.errors import DataError
+
+_Stamp = list[int]
+
+
+class Watch:
+    """Notes the local files among some sources before they are read."""
+
+    def __init__(self, names: Sequence[str], sources: Sequence[str]) -> None:
+        self._patterns = [_absolute(name) for name in names if name not in sources]
+        self._stamps = {_absolute(path): _stamp(path) for path in sources if _is_file(path)}
+
+    def record(self) -> dict[str, Any]:
+        """What `change` needs. Call it when the sources have been read."""
+        files = {path: [stamp, _digest(path)] for path, stamp in self._stamps.items()}
+        for path, stamp in self._stamps.items():
+            if _stamp(path) != stamp:
+                raise DataError(f"{path} changed while it was being read")
+        return {"files": files, "patterns": self._patterns}
+
+
+def change(record: dict[str, Any]) -> str | None:
+    """How the sources differ from their record. Sources that are all gone do not."""
+    files = record["files"]
+    for pattern in record["patterns"]:
+        for path in glob.glob(pattern, recursive=True):  # noqa: PTH207 (an absolute pattern)
+            if path not in files and not _is_ours(path):
+                return f"{path} now matches its pattern too"
+    for path, (stamp, digest) in files.items():
+        touched = _is_file(path) and _stamp(path) != stamp
+        if touched and (_stamp(path)[0] != stamp[0] or _digest(path) != digest):
+            return f"{path} has changed"
+    return None
+
+
+def _is_ours(path: str) -> bool:
+    """A pattern such as `data/*` may match the store itself, and models kept beside it."""
+    if not _is_file(path):
+        return True
+    with Path(path).open("rb") as file:
+        return file.read(4) in (b"\x89Mar", b"PK\x03\x04")
+
+
+def _is_file(path: str) -> bool:
+    return path != "-" and not path.startswith(("/dev/std", "/dev/fd/")) and Path(path).is_file()
+
+
+def _absolute(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111 (links must stay links)
+
+
+def _stamp(path: str) -> _Stamp:
+    status = Path(path).stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _digest(path: str) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, xxh3_128).hexdigest()

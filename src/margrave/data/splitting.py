@@ -1,0 +1,72 @@
+"""Making a store that is kept."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from margrave.data.budget import Budget
+from margrave.data.ingest import Intake
+from margrave.data.inputs import open_paths
+from margrave.data.provenance import Watch
+from margrave.data.sources import Paths, expand, is_paths
+from margrave.data.store import is_store
+from margrave.data.store_writer import StoreWriter
+from margrave.errors import OptionError
+from margrave.files import PathLike, atomic_output, check_output
+from margrave.options import Options
+from margrave.progress import Progress
+from margrave.threads import available_cores
+
+
+def split(
+    data: Paths,
+    output: PathLike,
+    *,
+    blocks: int | None = None,
+    memory: int | str | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> int:
+    """Parse text files once into a store, which can then stand for them. Returns the row count.
+
+    `blocks` is the number that the solver block will use.
+    """
+    options = Options(solver="block", blocks=blocks, memory=memory, threads=threads)
+    return write_store(data, output, options, progress or Progress(), whole_process=False)
+
+
+def write_store(
+    data: Any, output: PathLike, options: Options, progress: Progress, whole_process: bool
+) -> int:
+    if not is_paths(data):
+        raise OptionError("a store is made from files; pass their paths")
+    budget, names = Budget.of(options.memory, whole_process), _names(data)
+    target, replaces_store = Path(output).resolve(), is_store(os.fspath(output))
+    # A pattern that matched the text when the store was first made now matches the store too.
+    sources = [
+        source
+        for source in expand(names)
+        if source in names or not (replaces_store and Path(source).resolve() == target)
+    ]
+    check_output(output, sources)
+    if target.is_file() and target.stat().st_size and not replaces_store:
+        raise OptionError(f"cannot write {output}: it exists, and is not a store")
+    watch = Watch(names, sources)
+    reader = open_paths(
+        sources,
+        threads=budget.reading_threads(options.threads or available_cores()),
+        chunk_bytes=budget.piece_bytes,
+        on_progress=progress.reading,
+    )
+    with atomic_output(output) as stream:
+        writer = StoreWriter(
+            lambda part: stream.write(part.data), budget.piece_bytes, options.blocks
+        )
+        Intake(reader, budget).store(
+            writer, [], lambda: {"spellings": reader.spellings, "sources": watch.record()}
+        )
+    return writer.rows
+
+
+def _names(data: Any) -> list[str]:
+    return list(map(os.fspath, data if isinstance(data, list | tuple) else [data]))

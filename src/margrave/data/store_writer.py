@@ -1,0 +1,119 @@
+"""Writing a store in one pass: each run of rows is shuffled in memory and cut into pieces."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64, xxh3_64_intdigest
+
+from margrave.data.arrays import largest_magnitude
+from margrave.data.budget import ROW_BYTES, RUN_PIECES
+from margrave.data.buffer import RowBuffer, entry_count, looks_dense, row_range
+from margrave.data.chunks import Chunk
+from margrave.data.disk import bytes_of
+from margrave.data.piece import RECORD, Piece, Record
+from margrave.data.store import CLOSING, OPENING, SIGNATURE, VERSION
+from margrave.data.survey import sample_moments
+from margrave.data.weighting import Tally
+from margrave.kernels.memory import mapped
+from margrave.kernels.random import permutation, subkey
+
+_NARROW_FEATURES = 1 << 16
+
+
+class StoreWriter:
+    """Takes rows whose features are numbered, and hands the store's bytes to `write` in order.
+
+    With `blocks`, every run has a multiple of that many pieces, so they deal evenly into blocks.
+    """
+
+    def __init__(
+        self, write: Callable[[np.ndarray], object], piece_bytes: int, blocks: int | None
+    ) -> None:
+        self._write, self._blocks, self._size = write, blocks, 0
+        self._run_bytes = RUN_PIECES * piece_bytes
+        self._run_pieces = RUN_PIECES + -RUN_PIECES % (blocks or 1)
+        most_rows = self._run_bytes // ROW_BYTES
+        self._run = RowBuffer(most_rows, self._run_bytes // 8)
+        self._labels = mapped((most_rows,), np.int32)
+        self._weights = mapped((most_rows,), np.float32)
+        self._directory: list[np.ndarray] = []  # an array for each run
+        self._features = 0
+        self._largest, self._moments = 0.0, np.zeros(3)
+        self._tally = Tally(np.zeros(0), np.zeros(0), 0.0)
+        self._emit(np.frombuffer(OPENING.pack(SIGNATURE, VERSION), np.uint8))
+
+    @property
+    def rows(self) -> int:
+        """Those written so far."""
+        return int(self._tally.rows.sum())
+
+    def add(self, chunk: Chunk, features: int) -> None:
+        """Add rows. `features` have been numbered so far."""
+        self._features, start, offsets = features, 0, chunk.rows.offsets
+        while start < len(chunk):
+            run = self._run
+            room = self._run_bytes - 8 * run.rows.values.size - ROW_BYTES * run.length
+            ends = offsets[start + 1 : start + 1 + max(room, 0) // ROW_BYTES] - offsets[start]
+            costs = 8 * ends + ROW_BYTES * np.arange(1, len(ends) + 1)
+            count = int(np.searchsorted(costs, room, "right"))
+            if not count and run.length:
+                self._flush()
+                continue
+            if not count:  # one row is longer than a run
+                count, self._run = 1, RowBuffer(len(self._labels), int(ends[0]))
+            given, taken = slice(start, start + count), slice(run.length, run.length + count)
+            self._labels[taken] = chunk.labels[given]
+            self._weights[taken] = 1 if chunk.weights is None else chunk.weights[given]
+            self._run.append(row_range(chunk.rows, given.start, given.stop))
+            start += count
+
+    def finish(self, ids: np.ndarray, header: dict[str, Any]) -> None:
+        """Write the index: the id of each feature, the directory and the header."""
+        if self._run.length:
+            self._flush()
+        rows, weights, heaviest = self._tally
+        header = header | {
+            "blocks": self._blocks,
+            "tally": [rows.tolist(), weights.tolist(), heaviest],
+            "largest": self._largest,
+            "moments": (self._moments[:2] / self._moments[2]).tolist(),
+        }
+        text = np.frombuffer(json.dumps(header).encode(), np.uint8)
+        directory, digest = np.concatenate(self._directory), xxh3_64()
+        for part in map(bytes_of, (ids, directory, text)):
+            digest.update(part.data)
+            self._emit(part)
+        closing = CLOSING.pack(len(ids), len(directory), len(text), digest.intdigest())
+        self._emit(np.frombuffer(closing, np.uint8))
+
+    def _flush(self) -> None:
+        rows, count, run = self._run.rows, self._run.length, len(self._directory)
+        labels, weights = self._labels[:count], self._weights[:count]
+        self._tally = self._tally.plus(Tally.of(labels, weights, 0))
+        self._largest = max(self._largest, largest_magnitude(rows.values))
+        self._moments += count * np.append(sample_moments(rows), 1)
+
+        dense, weighted = looks_dense(count, rows.values.size, self._features), (weights != 1).any()
+        id_bytes = 0 if dense else 2 if self._features <= _NARROW_FEATURES else 4
+        shares = np.array_split(permutation(count, subkey(run)), min(count, self._run_pieces))
+        entries = max(entry_count(rows, share) for share in shares)
+        buffer = RowBuffer(len(shares[0]), entries, self._features * dense)
+        records = []
+        for places in shares:
+            buffer.length = 0
+            buffer.append_chosen(rows, places)
+            piece = Piece(labels.take(places), weights.take(places), places, buffer.rows)
+            sizes = len(places), piece.rows.values.size, self._features, id_bytes, int(weighted)
+            record = Record(self._size, 0, 0, run, *sizes)
+            content = piece.encode(record)
+            checksum = xxh3_64_intdigest(content.data)
+            records.append(record._replace(size=len(content), checksum=checksum))
+            self._emit(content)
+        self._directory.append(np.array(records, RECORD))
+        self._run.length = 0
+
+    def _emit(self, content: np.ndarray) -> None:
+        self._write(content)
+        self._size += len(content)

@@ -1,0 +1,98 @@
+"""Windows: blocks that are put together from a store's pieces, while the last one is in use."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from margrave.data.block import Block
+from margrave.data.buffer import RowBuffer
+from margrave.data.piece import Piece
+from margrave.data.store import Store
+from margrave.data.weighting import Weighting
+from margrave.kernels.memory import mapped
+
+
+class Window(NamedTuple):
+    block: Block
+    pieces: np.ndarray
+    starts: np.ndarray  # each piece's first row in the block, and the end of the last
+
+
+class PieceCache:
+    """Reads pieces, and keeps the first that come. All are read equally often, so any would do."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._kept: dict[int, np.ndarray] = {}
+        self._free = 0
+        self._scratch = mapped((int(store.directory["size"].max()),), np.uint8)
+        self._lock = threading.Lock()
+
+    def limit(self, size: int) -> None:
+        self._free = 0
+        self.lend(sum(content.nbytes for content in self._kept.values()) - size)
+
+    def lend(self, size: int) -> None:
+        """Give up so many bytes; a negative size takes them back. Never call it during a sweep."""
+        with self._lock:
+            self._free -= size
+            while self._free < 0 and self._kept:
+                self._free += self._kept.popitem()[1].nbytes
+
+    def piece(self, number: int) -> Piece:
+        """A piece, which lasts until the next call."""
+        record = self.store.record(number)
+        if (content := self._kept.get(number)) is None:
+            if record.size <= self._free:
+                content = self.store.read(number, mapped((record.size,), np.uint8))
+                self._kept[number], self._free = content, self._free - record.size
+            else:
+                content = self.store.read(number, self._scratch)
+        return Piece.decode(record, content)
+
+    def labels_and_weights(self, number: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """Those of `piece`, without reading its rows."""
+        record = self.store.record(number)
+        if (content := self._kept.get(number)) is None:
+            content = self._scratch[: record.size_of(2)]
+            self.store.file.read(record.at, content)
+        labels, weights = record.split(content, 2)
+        return labels, weights if record.weighted else None
+
+
+class WindowReader:
+    """With two buffers, a thread fills one while the other is in use."""
+
+    def __init__(self, cache: PieceCache, weighting: Weighting, buffers: list[RowBuffer]) -> None:
+        self._cache, self._weighting, self._buffers = cache, weighting, buffers
+
+    def windows(self, schedule: Sequence[np.ndarray], with_rows: bool) -> Iterator[Window]:
+        """A window for each list of pieces, which lasts until the next is asked for."""
+        if len(self._buffers) == 1:
+            yield from (self._fill(self._buffers[0], pieces, with_rows) for pieces in schedule)
+            return
+        with ThreadPoolExecutor(1, thread_name_prefix="margrave-read") as pool:
+            coming = pool.submit(self._fill, self._buffers[0], schedule[0], with_rows)
+            for at, pieces in enumerate(schedule[1:], 1):
+                window = coming.result()
+                coming = pool.submit(self._fill, self._buffers[at % 2], pieces, with_rows)
+                yield window
+            yield coming.result()
+
+    def _fill(self, buffer: RowBuffer, pieces: np.ndarray, with_rows: bool) -> Window:
+        starts = np.append(0, np.cumsum(self._cache.store.directory["rows"][pieces]))
+        labels, weights = np.empty(starts[-1], np.int32), np.ones(starts[-1], np.float32)
+        buffer.length = 0
+        for number, start in zip(pieces.tolist(), starts.tolist(), strict=False):
+            if with_rows:
+                own_labels, own_weights, _, rows = self._cache.piece(number)
+                buffer.append(rows)
+            else:
+                own_labels, own_weights = self._cache.labels_and_weights(number)
+            labels[start : start + len(own_labels)] = own_labels
+            if own_weights is not None:
+                weights[start : start + len(own_labels)] = own_weights
+        return Window(self._weighting.block(buffer.rows, labels, weights), pieces, starts)

@@ -1,0 +1,71 @@
+"""Where the best known weights of all lanes are kept: in memory, or on disk if they do not fit."""
+
+import mmap
+
+import numpy as np
+from numpy import uint64
+
+from margrave.data.disk import File
+from margrave.kernels.jit import kernel
+from margrave.kernels.memory import aligned_zeros
+
+
+@kernel
+def _copy_lanes(
+    source: np.ndarray, positions: np.ndarray, slots: np.ndarray, lanes: np.ndarray, out: np.ndarray
+) -> None:
+    for feature in range(len(positions)):
+        given, wanted = source[positions[uint64(feature)]], out[uint64(feature)]
+        for at in range(len(slots)):
+            wanted[uint64(lanes[uint64(at)])] = given[uint64(slots[uint64(at)])]
+
+
+class WeightTable:
+    """float32 weights for the features at `positions` of a tile's weights, and the biases."""
+
+    def __init__(self, positions: np.ndarray, lanes: int) -> None:
+        self._positions, self.biases = positions, np.zeros(lanes, np.float32)
+        self._weights = aligned_zeros((len(positions), lanes), np.float32)
+
+    def get(self, lane: int, out: np.ndarray) -> None:
+        """Fill in one column of a tile's weights."""
+        out[self._positions], out[-1] = self._weights[:, lane], self.biases[lane]
+
+    def put(self, lanes: np.ndarray, source: np.ndarray, slots: np.ndarray) -> None:
+        """Take some columns of a tile's weights."""
+        self.biases[lanes] = source[-1, slots]
+        _copy_lanes(source, self._positions, slots, lanes, self._weights)
+
+    def array(self) -> np.ndarray:
+        """[features, lanes]."""
+        return self._weights
+
+
+class WeightFile:
+    """A `WeightTable` that holds each lane in one stretch of a file."""
+
+    def __init__(self, positions: np.ndarray, lanes: int, file: File) -> None:
+        self._positions, self.biases, self._file = positions, np.zeros(lanes, np.float32), file
+        self._lane_bytes = 4 * len(positions)
+        file.write(lanes * self._lane_bytes, np.zeros(1, np.uint8))  # unwritten lanes read as zero
+
+    def get(self, lane: int, out: np.ndarray) -> None:
+        column = np.empty(len(self._positions), np.float32)
+        self._file.read(int(lane) * self._lane_bytes, column)
+        out[self._positions], out[-1] = column, self.biases[lane]
+
+    def put(self, lanes: np.ndarray, source: np.ndarray, slots: np.ndarray) -> None:
+        self.biases[lanes] = source[-1, slots]
+        column, first = np.empty((len(self._positions), 1), np.float32), np.zeros(1, np.int64)
+        for at, lane in enumerate(lanes.tolist()):
+            _copy_lanes(source, self._positions, slots[at : at + 1], first, column)
+            self._file.write(lane * self._lane_bytes, column)
+
+    def array(self) -> np.ndarray:
+        """A map of the file, which takes memory only where it is read."""
+        shape = len(self.biases), len(self._positions)
+        memory = mmap.mmap(self._file.descriptor, 0, access=mmap.ACCESS_READ)
+        return np.frombuffer(memory, np.float32, shape[0] * shape[1]).reshape(shape).T
+
+
+Answers = WeightTable | WeightFile
