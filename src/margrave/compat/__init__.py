@@ -1,0 +1,1 @@
+"""Other programs' options and files, translated to and from Margrave's."""

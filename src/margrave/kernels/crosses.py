@@ -1,0 +1,150 @@
+"""Rows of hashed cross products, made as they are used and never stored.
+
+With 2^B slots, φ(x) has x_i in slot h1(i) for each entry, bias included, and x_i·x_j in slot
+h2(i, j) for each i ≤ j. Collisions add. The hashes are sofia-ml's, so its models can be read:
+Jenkins's one-at-a-time hash, fed whole ids.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import int32, uint32, uint64
+
+from margrave.kernels import simd
+from margrave.kernels.jit import inline
+from margrave.kernels.pairs import Bias, drain_entries
+from margrave.kernels.rows import DenseRows, Rows, SparseRows
+from margrave.kernels.scoring import Scorer, _score
+from margrave.kernels.simd import Vector, vectors
+from margrave.threads import even_ranges, parallel_map, useful_threads
+
+_RUN = 32  # slots are hashed in whole runs of this many, so that vector code does them all
+
+
+@inline
+def _hash_of_id(feature: Any) -> uint32:
+    """h1, whose shifts copy the sign."""
+    bits = int32(feature * 1025)
+    bits = int32((bits ^ (bits >> 6)) * 9)
+    return uint32((bits ^ (bits >> 11)) * 32769)
+
+
+@inline
+def _mix(value: Any) -> uint32:
+    bits = uint32(value * uint32(1025))
+    return uint32(bits ^ (bits >> uint32(6)))
+
+
+@inline
+def _hash_of_ids(first: Any, second: Any) -> uint32:
+    """h2, whose shifts fill with zeros."""
+    bits = uint32(_mix(_mix(min(first, second)) + max(first, second)) * uint32(9))
+    return uint32((bits ^ (bits >> uint32(11))) * uint32(32769))
+
+
+class CrossedRows(NamedTuple):
+    """φ of stored rows. The arrays are working space, so each thread needs its own `crossed`.
+
+    A row of n entries is set out in a ring, and φ is made in parts of n entries: the entries
+    themselves, then each times the one 0, 1, ... n/2 places on. Unlike the rows of a triangle,
+    these parts are all long enough for vectors.
+    """
+
+    rows: Rows
+    bias: Bias
+    mask: int
+    ring_ids: np.ndarray
+    ring_values: np.ndarray
+    part: SparseRows  # one row
+
+    def set_out(self, row: Any) -> int:
+        """Fill the ring, twice round, with a row's non-zeros, and return their count."""
+        ids, values = self.ring_ids, self.ring_values
+        ids[0], values[0] = self.bias.feature, self.bias.value
+        count = int(self.bias.value != 0)
+        start, stop = self.rows.span(row)
+        for position in range(start, stop):
+            feature, value = self.rows.entry(row, position)
+            ids[uint64(count)], values[uint64(count)] = feature, value
+            count += int(value != 0)
+        for at in range(uint64(count)):
+            ids[at + uint64(count)], values[at + uint64(count)] = ids[at], values[at]
+        return count
+
+    def make_part(self, count: int, distance: int) -> None:
+        """Make the products of the entries `distance` apart, or at −1 the entries themselves."""
+        ids, values, mask = self.ring_ids, self.ring_values, uint32(self.mask)
+        offsets, slots, products = self.part
+        # Half way round, each pair would be met from both of its ends.
+        offsets[1] = distance if 2 * distance == count else count
+        if distance < 0:
+            for at in range(uint64(count)):
+                slots[at], products[at] = _hash_of_id(np.int64(ids[at])) & mask, values[at]
+            return
+        for at in range(uint64((count + _RUN - 1) & -_RUN)):
+            slots[at] = _hash_of_ids(ids[at], ids[at + uint64(distance)]) & mask
+            products[at] = values[at] * values[at + uint64(distance)]
+
+    def dot(self, row: Any, weights: Any) -> Vector:
+        count, score = self.set_out(row), simd.like(weights, 0)
+        for distance in range(-1, count // 2 + 1):
+            self.make_part(count, distance)
+            score += self.part.dot(0, weights)
+        return score
+
+    def add_scaled(self, row: Any, scale: Vector, weights: Any) -> None:
+        count = self.set_out(row)
+        for distance in range(-1, count // 2 + 1):
+            self.make_part(count, distance)
+            self.part.add_scaled(0, scale, weights)
+
+    def drain(self, row: Any, spare: Any) -> float:
+        count, squares = self.set_out(row), 0.0
+        for distance in range(-1, count // 2 + 1):
+            self.make_part(count, distance)
+            squares += drain_entries(self.part, 0, spare)
+        return squares
+
+    def prefetch_span(self, row: Any) -> None:
+        self.rows.prefetch_span(row)
+
+    def prefetch(self, row: Any) -> None:
+        self.rows.prefetch(row)
+
+
+def longest_row(rows: Rows) -> int:
+    """The most entries that a row stores."""
+    if isinstance(rows, DenseRows):
+        return rows.values.shape[1]
+    return int(np.diff(rows.offsets).max(initial=0))
+
+
+def crossed(rows: Rows, bias: Bias, bits: int) -> CrossedRows:
+    """φ of the rows, in 2^bits slots, for one thread."""
+    room = longest_row(rows) + 1 + _RUN
+    part = SparseRows(np.zeros(2, np.int64), np.zeros(room, uint32), np.zeros(room, np.float32))
+    ring = np.zeros(2 * room, uint32), np.zeros(2 * room, np.float32)
+    return CrossedRows(rows, bias, (1 << bits) - 1, *ring, part)
+
+
+class CrossScorer(Scorer):
+    """Scores φ(X)·W for weights [2^B, lanes], which hold the bias's terms too."""
+
+    def __init__(self, weights: np.ndarray, bias: Bias) -> None:
+        super().__init__(weights, np.zeros(weights.shape[1]))
+        self._constant = Bias(int(bias.feature), float(bias.value))
+
+    def scores(self, rows: Rows, threads: int) -> np.ndarray:
+        """float32 [rows, lanes]."""
+        scores = np.empty((rows.size(), self.lanes), np.float32)
+
+        def score_range(span: tuple[int, int]) -> None:
+            view: Any = crossed(rows, self._constant, self.features.bit_length() - 1)
+            spill = np.empty((1, self._width), np.float32)
+            for first, tile in self._tiles.items():
+                bias = self._bias[first : first + self._width]
+                _score(view, *span, vectors(tile), vectors(spill), spill[0], bias, first, scores)
+
+        threads = useful_threads(threads, rows.values.size**2 // max(1, rows.size()))
+        parallel_map(score_range, even_ranges(rows.size(), threads), threads)
+        return scores

@@ -1,0 +1,1 @@
+"""Learning from rows and pairs of rows drawn at random: the methods of sofia-ml."""
