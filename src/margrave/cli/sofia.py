@@ -14,7 +14,7 @@ _DEFAULTS = Settings()
 
 
 class _Command(click.Command):
-    """Exits as sofia-ml does: with 0 after the help that no arguments bring, and 1 on a bad flag."""
+    """Exits as sofia-ml does: no arguments give the help and 0, and a bad flag gives 1."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not args and not ctx.resilient_parsing:
@@ -31,7 +31,7 @@ class _Count(click.IntRange):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if isinstance(value, str) and not value.isdigit():
-            number = click.FLOAT.convert(value, param, ctx)
+            number = click.FLOAT(value, param, ctx)
             if not number.is_integer():
                 self.fail(f"{value!r} is not a whole number.", param, ctx)
             value = int(number)
@@ -40,7 +40,9 @@ class _Count(click.IntRange):
 
 def _flag(name: str, text: str, *target: str, **details: Any) -> Any:
     spellings = dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"])
-    return click.option(*spellings, *target, help=text, show_default="default" in details, **details)
+    return click.option(
+        *spellings, *target, help=text, show_default="default" in details, **details
+    )
 
 
 def _path(name: str, text: str) -> Any:
@@ -94,7 +96,7 @@ def _count(name: str, text: str, default: int, least: int, most: int) -> Any:
     _Count(0, MOST_CROSS_BITS),
     "N",
 )
-@_setting("random_seed", "seed", "0 takes a new seed, and prints it.", _Count(), "N")
+@_setting("random_seed", "seed", "0 takes a new seed, and prints it.", int, "N")
 @_flag("buffer_mb", "Accepted, and has no effect.", type=_Count(0), metavar="N", default=40)
 @_flag("no_bias_term", "Do not give feature 0 the value 1.", is_flag=True)
 @_flag("training_objective", "Print the SVM objective after training.", is_flag=True)

@@ -75,7 +75,9 @@ def execute(run: Run) -> None:
 
 def _check_paths(run: Run) -> None:
     """Refuse before any work what would fail, or destroy an input, after it."""
-    data = [source for path in (run.training_file, run.test_file) if path for source in expand(path)]
+    data = [
+        source for path in (run.training_file, run.test_file) if path for source in expand(path)
+    ]
     if run.model_out:
         check_output(run.model_out, data)
     if not run.test_file:
@@ -124,13 +126,21 @@ def _train(run: Run, weights: np.ndarray) -> np.ndarray:
     with run.timing("read training data"):
         data = read_examples(run.training_file, grouped=settings.loop in QUERY_LOOPS)
     _check_labels(run, data)
-    if not settings.cross_bits and data.width > len(weights):
-        old, weights = weights, _zeros(data.width)
+    used = len(weights)
+    if not settings.cross_bits:
+        used = max(data.width, int(np.flatnonzero(weights).max(initial=0)) + 1)
+    if used > len(weights):
+        old, weights = weights, _zeros(used)
         weights[: len(old)] = old
     with run.timing("complete training"):
-        learner = Learner(settings, len(weights), run.bias, start=weights[:, None])
+        learner = Learner(settings, used, run.bias, start=weights[:used, None])
         learner.run(data.rows, data.labels, None, data.groups, run.iterations)
-        weights = learner.weights()[:, 0]
+        learned = learner.weights()[:, 0]
+    if settings.loop in QUERY_LOOPS and run.iterations and np.array_equal(learned, weights[:used]):
+        run.tell(
+            "Note: no weight changed. A pair needs two rows with one qid and different labels."
+        )
+    weights[:used] = learned
     if run.training_objective:
         with run.timing("compute objective on training data"):
             objective = _objective(run, data, weights)

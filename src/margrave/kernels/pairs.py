@@ -32,7 +32,7 @@ def _drain_one(feature: uint64, spare: Any) -> float:
 
 @inline
 def drain_entries(rows: Rows, row: Any, spare: Any) -> float:
-    """Zero `spare` at the ids of a stored row, and return the sum of the squares that were there."""
+    """Zero `spare` at the ids of a stored row, and return the sum of the squares it had there."""
     start, stop = rows.span(row)
     squares = 0.0
     for position in range(start, stop):

@@ -34,7 +34,8 @@ class _Tile:
             self.weights[:, : self.count], self.weights[:, self.count :] = start, start[:, -1:]
             norm[0] = np.einsum("ij,ij->j", self.weights, self.weights, dtype=np.float64)
         padded = np.pad(classes.astype(np.float64), (0, width - self.count), "edge")[None]
-        self.lanes = Lanes(*map(vectors, (self.weights, self.scale, norm, padded)), by_class)
+        state = vectors(self.weights), vectors(self.scale), vectors(norm), vectors(padded)
+        self.lanes = Lanes(*state, by_class)
 
 
 class Learner:
@@ -62,7 +63,9 @@ class Learner:
         self.bias = Bias(int(bias.feature), float(bias.value))
         self._by_class, self._threads = classes is not None, threads
         sides = np.ones(1) if classes is None else np.asarray(classes)
-        start = np.broadcast_to(np.float32(0) if start is None else start, (self.features, len(sides)))
+        start = np.broadcast_to(
+            np.float32(0) if start is None else start, (self.features, len(sides))
+        )
         # Only the stochastic loop draws the same rows for every class.
         tiles = len(sides)
         if settings.loop == "stochastic":

@@ -38,7 +38,7 @@ class Index(NamedTuple):
     group_starts: np.ndarray  # and the end
 
     def row_at(self, position: int) -> int:
-        return np.int64(self.rows[uint64(position)]) if len(self.rows) else position  # type: ignore[return-value]
+        return int(self.rows[uint64(position)]) if len(self.rows) else position
 
     def mass_before(self, position: int) -> float:
         return self.mass[uint64(position)] if len(self.mass) else float(position)
@@ -77,7 +77,7 @@ class Loop(NamedTuple):
 
 @inline
 def _chance(loop: Loop, step: int, number: int) -> float:
-    return np.int64(draw(loop.key, _DRAWS * step + number)) * 2.0**-32  # type: ignore[return-value]
+    return float(draw(loop.key, _DRAWS * step + number)) * 2.0**-32
 
 
 @inline
@@ -90,8 +90,8 @@ def _ranked_pair(index: Index, loop: Loop, step: int) -> tuple[int, int]:
     tie = index.ties[uint64(index.tie_of[uint64(first)])]
     if tie[1] - tie[0] == tie[3] - tie[2]:
         return NO_ROW, NO_ROW
-    bounds = np.int64(tie[2]), np.int64(tie[3]), np.int64(tie[0]), np.int64(tie[1])
-    return first, index.pick_outside(_chance(loop, step, 1), *bounds)  # type: ignore[arg-type]
+    bounds: Any = np.int64(tie[2]), np.int64(tie[3]), np.int64(tie[0]), np.int64(tie[1])
+    return first, index.pick_outside(_chance(loop, step, 1), *bounds)
 
 
 @inline
@@ -160,7 +160,10 @@ class Sampler:
 
     def loop(self, key: int, positive_side: float) -> Loop:
         side = self._sides.dtype.type(positive_side)
-        start, stop = (int(self._sides.searchsorted(side, end)) for end in ("left", "right"))  # type: ignore[call-overload]
+        start, stop = (
+            int(self._sides.searchsorted(side)),
+            int(self._sides.searchsorted(side, "right")),
+        )
         probability = float(self._settings.rank_step_probability)
         return Loop(LOOPS.index(self._settings.loop), probability, key, (start, stop))
 

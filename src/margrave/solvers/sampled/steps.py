@@ -89,7 +89,7 @@ def take_steps(
         if simd.any_of(add != 0):
             rows.add_scaled(pair, simd.like(weights, add / scale), weights)
             if rule.ball > 0:
-                # ‖u + ax‖² − ‖u‖² = a(u·x + (u + ax)·x), without the costly ‖x‖² of a pair or cross.
+                # ‖u + ax‖² − ‖u‖² = a(u·x + (u + ax)·x), which spares merging x's entries.
                 new_score = scale * simd.double(rows.dot(pair, weights))
                 norm = simd.maximum(norm + add * (keep * score + new_score), 0)
         if simd.any_of(rule.ball * norm > 1):
