@@ -39,7 +39,7 @@ class Work(NamedTuple):
         return max(1, round(self.iterations * scale))
 
 
-_HASHED = "--hash_mask_bits 18"
+_HASHED = "--lambda 0.001 --hash_mask_bits 18"
 WORK = [
     Work("binary-518k", "--lambda 0.00001", 10**7, 3, whole=True),
     Work("binary-518k", "--lambda 0.00001 --loop_type roc", 10**7, 3, whole=True),
@@ -47,9 +47,9 @@ WORK = [
     Work("mq2008-part", "--loop_type rank", 10**7, 2),
     Work("mq2008-part", "--loop_type query-norm-rank", 10**6, 2),
     Work("mq2008-part", "--loop_type combined-ranking --learner_type least-mean-squares", 10**7, 2),
-    Work("sofia-demo", _HASHED, 10**5, 2),
-    Work("sofia-demo", f"{_HASHED} --loop_type roc", 10**5, 2),
-    Work("sofia-demo", f"{_HASHED} --learner_type logreg-pegasos", 10**5, 2),
+    Work("binary-518k", _HASHED, 500_000, 2),
+    Work("binary-518k", f"{_HASHED} --loop_type roc", 500_000, 2),
+    Work("binary-518k", f"{_HASHED} --learner_type logreg-pegasos", 500_000, 2),
 ]
 
 

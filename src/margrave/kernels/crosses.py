@@ -64,7 +64,7 @@ class CrossedRows(NamedTuple):
         count = int(self.bias.value != 0)
         start, stop = self.rows.span(row)
         for position in range(start, stop):
-            feature, value = self.rows.entry(row, position)
+            feature, value = self.rows.entry(row, uint64(position))
             ids[uint64(count)], values[uint64(count)] = feature, value
             count += int(value != 0)
         for at in range(uint64(count)):

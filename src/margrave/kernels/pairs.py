@@ -36,7 +36,7 @@ def drain_entries(rows: Rows, row: Any, spare: Any) -> float:
     start, stop = rows.span(row)
     squares = 0.0
     for position in range(start, stop):
-        squares += _drain_one(rows.entry(row, position)[0], spare)
+        squares += _drain_one(rows.entry(row, uint64(position))[0], spare)
     return squares
 
 
