@@ -120,6 +120,14 @@ def test_id_zero_adds_to_the_bias(sofia):
     assert predictions(sofia, "2 10 0", "2.50 0:0.5\n", "--no_bias_term") == "1\t2.5\n"
 
 
+@pytest.mark.parametrize("learner", ["passive-aggressive", "pegasos"])
+def test_id_zero_and_the_bias_are_one_entry_in_norms(fit, learner):
+    flags = f"--learner_type {learner} --iterations 3"
+    assert fit("1 0:2 1:4", flags)[:2] == pytest.approx(
+        fit("1 1:3 2:4", f"{flags} --no_bias_term")[1:3], rel=1e-4
+    )
+
+
 def test_a_model_can_be_updated_in_place(fit):
     weights = fit("1 1:1", "--model_in model --eta_type constant --iterations 1", model="0 0 0 0 1")
     assert weights == [0.02, 0.02, 0, 0, 0.998]

@@ -12,7 +12,7 @@ from numpy import int32, uint32, uint64
 
 from margrave.kernels import simd
 from margrave.kernels.jit import inline
-from margrave.kernels.pairs import Bias, drain_entries
+from margrave.kernels.pairs import UNKNOWN, Bias, drain_entries
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
 from margrave.kernels.scoring import Scorer, _score
 from margrave.kernels.simd import Vector, vectors
@@ -97,6 +97,9 @@ class CrossedRows(NamedTuple):
         for distance in range(-1, count // 2 + 1):
             self.make_part(count, distance)
             self.part.add_scaled(0, scale, weights)
+
+    def quick_norm(self, row: Any, weights: Any) -> float:
+        return UNKNOWN
 
     def drain(self, row: Any, spare: Any) -> float:
         count, squares = self.set_out(row), 0.0

@@ -1,7 +1,8 @@
 """A row with its bias, and the difference of two rows, as kinds of rows.
 
 An id may occur more than once among their entries, so a norm needs the entries merged: the row is
-added to spare zeros, and `drain` sums their squares while it makes them zeros again.
+added to spare zeros, and `drain` sums their squares while it makes them zeros again. Where no
+id can recur, `quick_norm` gives ‖x‖² without that; elsewhere it gives UNKNOWN.
 """
 
 from typing import Any, NamedTuple
@@ -10,10 +11,11 @@ from numpy import uint64
 
 from margrave.kernels import simd
 from margrave.kernels.jit import inline
-from margrave.kernels.rows import Rows
+from margrave.kernels.rows import DenseRows, Rows
 from margrave.kernels.simd import Vector
 
 NO_ROW = -1
+UNKNOWN = -1.0
 
 
 class Bias(NamedTuple):
@@ -45,6 +47,7 @@ class BiasedRows(NamedTuple):
 
     rows: Rows
     bias: Bias
+    apart: bool  # whether no row stores the bias's id
 
     def dot(self, row: Any, weights: Any) -> Vector:
         return self.rows.dot(row, weights) + self.bias.value * weights[uint64(self.bias.feature)]
@@ -52,6 +55,11 @@ class BiasedRows(NamedTuple):
     def add_scaled(self, row: Any, scale: Vector, weights: Any) -> None:
         self.rows.add_scaled(row, scale, weights)
         weights[uint64(self.bias.feature)] += self.bias.value * scale
+
+    def quick_norm(self, row: Any, weights: Any) -> float:
+        if not self.apart:
+            return UNKNOWN
+        return self.rows.squared_norm(row, weights) + self.bias.value * self.bias.value
 
     def drain(self, row: Any, spare: Any) -> float:
         return drain_entries(self.rows, row, spare) + _drain_one(uint64(self.bias.feature), spare)
@@ -61,6 +69,13 @@ class BiasedRows(NamedTuple):
 
     def prefetch(self, row: Any) -> None:
         self.rows.prefetch(row)
+
+
+def biased(rows: Rows, bias: Bias) -> BiasedRows:
+    if isinstance(rows, DenseRows):
+        return BiasedRows(rows, bias, bias.feature >= rows.values.shape[1])
+    among = len(rows.ids) and rows.ids.min() <= bias.feature <= rows.ids.max()
+    return BiasedRows(rows, bias, not among)
 
 
 @inline
@@ -87,7 +102,13 @@ class PairRows(NamedTuple):
         for side in range(_members(pair)):
             self.rows.add_scaled(pair[side], (1 - 2 * side) * scale, weights)
 
+    def quick_norm(self, pair: Any, weights: Any) -> float:
+        return self.rows.quick_norm(pair[0], weights) if _members(pair) == 1 else UNKNOWN
+
     def squared_norm(self, pair: Any, weights: Any) -> float:
+        quick = self.quick_norm(pair, weights)
+        if quick != UNKNOWN:
+            return quick
         self.add_scaled(pair, simd.like(self.spare, 1), self.spare)
         squares = 0.0
         for side in range(_members(pair)):

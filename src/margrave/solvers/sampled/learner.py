@@ -8,7 +8,7 @@ import numpy as np
 from margrave.errors import DataError, OptionError
 from margrave.kernels.crosses import crossed
 from margrave.kernels.memory import aligned_zeros
-from margrave.kernels.pairs import Bias, BiasedRows, PairRows
+from margrave.kernels.pairs import Bias, BiasedRows, PairRows, biased
 from margrave.kernels.random import subkey
 from margrave.kernels.rows import Rows
 from margrave.kernels.simd import vectors
@@ -93,10 +93,10 @@ class Learner:
         weights = None if weights is None else weights[: rows.size()]
         sides = targets if self._by_class else targets > 0
         sampler = Sampler(self.settings, targets, sides, weights, groups)
-        stop = Event()
+        plain, stop = biased(rows, self.bias), Event()
 
         def train(tile: _Tile) -> None:
-            self._train(tile, rows, targets, sampler, iterations, stop)
+            self._train(tile, plain, targets, sampler, iterations, stop)
 
         if sampler.index.length:
             parallel_map(train, self._tiles, self._threads, stop)
@@ -116,11 +116,11 @@ class Learner:
         return result
 
     def _train(
-        self, tile: _Tile, rows: Rows, targets: np.ndarray, sampler: Sampler, iterations: int,
-        stop: Event,
+        self, tile: _Tile, plain: BiasedRows, targets: np.ndarray, sampler: Sampler,
+        iterations: int, stop: Event,
     ) -> None:  # fmt: skip
-        settings, bits = self.settings, self.settings.cross_bits
-        inner: Any = crossed(rows, self.bias, bits) if bits else BiasedRows(rows, self.bias)
+        rows, settings, bits = plain.rows, self.settings, self.settings.cross_bits
+        inner: Any = crossed(rows, self.bias, bits) if bits else plain
         # Only the learners without a step size ask for a row's norm.
         spare = aligned_zeros((0 if settings.uses_eta else self.features, 1), np.float32)
         view, rule = PairRows(inner, vectors(spare)), rule_of(settings)

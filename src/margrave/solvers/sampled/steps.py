@@ -11,7 +11,7 @@ from numpy import uint64
 
 from margrave.kernels import simd
 from margrave.kernels.jit import inline, kernel
-from margrave.kernels.pairs import NO_ROW, PairRows
+from margrave.kernels.pairs import NO_ROW, UNKNOWN, PairRows
 from margrave.kernels.simd import Vector
 from margrave.solvers.sampled.rules import Rule
 
@@ -89,8 +89,11 @@ def take_steps(
         if simd.any_of(add != 0):
             rows.add_scaled(pair, simd.like(weights, add / scale), weights)
             if rule.ball > 0:
-                # ‖u + ax‖² − ‖u‖² = a(u·x + (u + ax)·x), which spares merging x's entries.
-                new_score = scale * simd.double(rows.dot(pair, weights))
+                # ‖u + ax‖² − ‖u‖² = a(u·x + (u + ax)·x). Scoring again is cheaper than merging.
+                row_norm = rows.quick_norm(pair, weights)
+                new_score = keep * score + add * row_norm
+                if row_norm == UNKNOWN:
+                    new_score = scale * simd.double(rows.dot(pair, weights))
                 norm = simd.maximum(norm + add * (keep * score + new_score), 0)
         if simd.any_of(rule.ball * norm > 1):
             excess = simd.maximum(rule.ball * norm, 1)
