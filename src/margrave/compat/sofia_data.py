@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from margrave.data.chunks import concatenate
 from margrave.data.labels import number_of
 from margrave.data.sources import Stream, display_name, expand, stored_size
-from margrave.data.svmlight import SvmlightReader, concatenate
+from margrave.data.svmlight import SvmlightReader
 from margrave.errors import DataError
 from margrave.kernels.rows import SparseRows
 
