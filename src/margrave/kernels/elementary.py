@@ -12,6 +12,7 @@ from margrave.kernels.simd import Vector
 _LN2_HIGH = 355 / 512
 _LN2_LOW = -2.121944400546905827679e-4
 _EXP_TERMS = np.array([1 / math.factorial(power) for power in range(13)])
+_EXPM1_TERMS = _EXP_TERMS[1:].copy()
 _ATANH_TERMS = 2 / np.arange(1.0, 21, 2)
 
 
@@ -30,6 +31,20 @@ def exp_of_negative(x: Vector) -> Vector:
     power = simd.rint(x * (1 / math.log(2)))
     rest = x - power * _LN2_HIGH - power * _LN2_LOW
     return _polynomial(rest, _EXP_TERMS, 7 if simd.is_single(x) else 13) * simd.power_of_two(power)
+
+
+@inline
+def one_minus_exp_of_negative(x: Vector) -> Vector:
+    """1 − exp(−x) for float32 x ≥ 0. Near zero a series avoids the cancellation."""
+    series = x * _polynomial(-simd.minimum(x, 0.25), _EXPM1_TERMS, 5)
+    return simd.where(x < 0.25, series, 1 - exp_of_negative(x))
+
+
+@inline
+def inverse_sqrt(x: Vector) -> Vector:
+    """1/√x of positive normal float32 to within 0.2%, by one step of Newton's method."""
+    guess = simd.rough_inverse_sqrt(x)
+    return guess * (1.5 - 0.5 * x * guess * guess)
 
 
 @inline

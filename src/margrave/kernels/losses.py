@@ -10,17 +10,30 @@ unit of the row's cost c, so that w = Σ c·a·y·x and a cost of zero needs no 
     best_dual(a, m, q)     argmax over b of h(b) − (b − a)·m − ½q(b − a)², where q = c‖x‖²
     is_settled(a, m, slack)  whether a rests on a bound, and would if m moved by `slack`
     derivatives(m, anchor, stiffness)   −ℓ′(m) and ℓ″(m), of the smoothed loss if ℓ has a kink
+
+Online steps need only `value` and these two:
+
+    slope(m)               −ℓ′(m)
+    flow(m, time)          how far m moves in that time under dm/dt = −ℓ′(m). This is the limit of
+                           many small steps, so it never overshoots (Karampatziakis and Langford)
 """
 
 from typing import NamedTuple
 
 from margrave.kernels import simd
-from margrave.kernels.elementary import exp_of_negative, log, log1p, sigmoid
+from margrave.kernels.elementary import (
+    exp_of_negative,
+    log,
+    log1p,
+    one_minus_exp_of_negative,
+    sigmoid,
+)
 from margrave.kernels.simd import Mask, Vector
 
 _TINY = 1e-30  # stands in for zero under a logarithm or a fraction bar
 _LOGIT_STEPS = 200  # far from the root a step moves by about 1, and |log q| is less than this
 _LOGIT_ACCURACY = 0.1
+_LONGEST_FLOW = 30.0  # keeps exp(−distance) clear of where `exp_of_negative` levels off
 
 
 class SquaredHinge(NamedTuple):
@@ -49,6 +62,12 @@ class SquaredHinge(NamedTuple):
         self, margin: Vector, anchor: Vector, stiffness: Vector
     ) -> tuple[Vector, Vector]:
         return 2 * simd.maximum(1 - margin, 0), simd.where(margin < 1, simd.like(margin, 2), 0)
+
+    def slope(self, margin: Vector) -> Vector:
+        return 2 * simd.maximum(1 - margin, 0)
+
+    def flow(self, margin: Vector, time: Vector) -> Vector:
+        return simd.maximum(1 - margin, 0) * one_minus_exp_of_negative(2 * time)
 
 
 class Hinge(NamedTuple):
@@ -81,6 +100,12 @@ class Hinge(NamedTuple):
         free = anchor + stiffness * (1 - margin)
         curvature = simd.where((free > 0) & (free < 1), stiffness, 0)
         return simd.minimum(simd.maximum(free, 0), 1), curvature
+
+    def slope(self, margin: Vector) -> Vector:
+        return simd.where(margin < 1, simd.like(margin, 1), 0)
+
+    def flow(self, margin: Vector, time: Vector) -> Vector:
+        return simd.minimum(simd.maximum(1 - margin, 0), time)
 
 
 class Logistic(NamedTuple):
@@ -121,6 +146,34 @@ class Logistic(NamedTuple):
     ) -> tuple[Vector, Vector]:
         return sigmoid(-margin)
 
+    def slope(self, margin: Vector) -> Vector:
+        return sigmoid(-margin)[0]
+
+    def flow(self, margin: Vector, time: Vector) -> Vector:
+        # The distance d solves d + exp(m)·(exp(d) − 1) = time. That is convex in d, so Newton's
+        # method descends from the lesser of two upper bounds; two steps come within 1%.
+        wrong, right = sigmoid(-margin)[0], sigmoid(margin)[0]
+        bound = log1p(simd.minimum(time * wrong / right, 1 / _TINY))
+        distance = simd.minimum(simd.minimum(time * wrong, bound), _LONGEST_FLOW)
+        for _ in range(2):
+            fading = wrong * exp_of_negative(distance)
+            excess = fading * (distance - time) + right * one_minus_exp_of_negative(distance)
+            distance = simd.minimum(distance - excess / (fading + right), _LONGEST_FLOW)
+        return distance
+
+
+class Squared(NamedTuple):
+    """ℓ(m) = (1 − m)², which is (y − w·x)² for y = ±1. For online steps only."""
+
+    def value(self, margin: Vector) -> Vector:
+        return (1 - margin) * (1 - margin)
+
+    def slope(self, margin: Vector) -> Vector:
+        return 2 * (1 - margin)
+
+    def flow(self, margin: Vector, time: Vector) -> Vector:
+        return (1 - margin) * one_minus_exp_of_negative(2 * time)
+
 
 Loss = SquaredHinge | Hinge | Logistic
 LOSSES: dict[str, Loss] = {
@@ -128,3 +181,5 @@ LOSSES: dict[str, Loss] = {
     "hinge": Hinge(),
     "logistic": Logistic(),
 }
+OnlineLoss = Loss | Squared
+ONLINE_LOSSES: dict[str, OnlineLoss] = {**LOSSES, "squared": Squared()}

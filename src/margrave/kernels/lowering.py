@@ -238,6 +238,15 @@ def _exponent(call: _Call) -> Any:
     return builder.sitofp(builder.trunc(whole, ir.VectorType(_INT, bits.count)), value.type)
 
 
+@_rule(simd.rough_inverse_sqrt, _common)
+def _rough_inverse_sqrt(call: _Call) -> Any:
+    # A float's bits are nearly its logarithm, so halve and negate them (Lomont, 2003).
+    builder, (value,) = call.builder, call.values
+    bits, _, _ = _float_layout(call.result)
+    halved = builder.lshr(builder.bitcast(value, bits), bits([1] * bits.count))
+    return builder.bitcast(builder.sub(bits([0x5F375A86] * bits.count), halved), value.type)
+
+
 @_rule(simd.packed, lambda array: types.Array(_element(array).pack, 1, "C", aligned=False))
 def _packed(call: _Call) -> Any:
     array, element = call.array(0), _element(call.kinds[0])

@@ -66,6 +66,10 @@ def sqrt(vector: Vector) -> Vector:
     """The square root."""
 
 
+def rough_inverse_sqrt(vector: Vector) -> Vector:
+    """1/√x of positive normal float32 to within 4%, the same at every width on every processor."""
+
+
 def rint(vector: Vector) -> Vector:
     """The nearest whole number."""
 

@@ -1,0 +1,248 @@
+"""The online learner: one class against all, a block at a time.
+
+Classes are numbered from 0 in sorted order. Each has a lane, but two classes share one, which is
+positive for class 1. A spare lane comes last and takes every row as negative. It is exactly what
+the lane of a class not yet seen would be, so a new class starts from a copy of it. Likewise the
+lanes of the only two classes are each other's negatives. Finding classes late therefore gives the
+same result as knowing them from the start.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from itertools import accumulate
+from threading import Event
+from typing import Any
+
+import numpy as np
+
+from margrave.data.block import Block
+from margrave.errors import ModelError, OptionError
+from margrave.kernels.jit import kernel
+from margrave.kernels.losses import ONLINE_LOSSES
+from margrave.kernels.memory import aligned_zeros
+from margrave.kernels.random import shuffle
+from margrave.kernels.rows import DenseRows, Rows
+from margrave.kernels.simd import vectors
+from margrave.solvers.online.rules import CLOCK, ROWS, WEIGHT, Adaptive
+from margrave.solvers.online.settings import Settings
+from margrave.solvers.online.sweeps import learn_rows, settle, shrink
+from margrave.solvers.online.tile import BY_LANE, BY_SLOT, Tile, tile_widths
+from margrave.threads import even_ranges, parallel_map, useful_threads
+
+_NO_CLASS = -2  # the spare lane's; rows without weight may have the class -1
+_ENTRIES_PER_CALL = 1 << 23  # over all tiles: about a tenth of a second
+_ROW_ENTRIES = 16  # the fixed cost of a row
+_DIVERGED = 1e12  # a mean loss that only runaway weights reach
+
+
+def lane_count(classes: int) -> int:
+    """The lanes of a model. The spare lane has this number."""
+    return 1 if classes == 2 else classes
+
+
+def bytes_per_feature(
+    settings: Settings, lanes: int, threads: int = 1, inherits: bool = False
+) -> int:
+    """The state of so many lanes, of which the spare is one. Growing can add half again."""
+    names, widths = settings.arrays(inherits), tile_widths(lanes, threads)
+    return sum(
+        4 * sum(widths) if name in BY_LANE else np.dtype(BY_SLOT[name]).itemsize * len(widths)
+        for name in names
+    )
+
+
+@kernel
+def _shuffle(order: np.ndarray, key: int) -> None:
+    shuffle(order, key)
+
+
+class Learner:
+    """Learns the given `lanes`, or all of them and the spare."""
+
+    def __init__(
+        self, settings: Settings, features: int, classes: int, threads: int = 1,
+        lanes: range | None = None, inherits: bool = False,
+    ) -> None:  # fmt: skip
+        self.settings, self.features, self.threads = settings, features, threads
+        self._names = settings.arrays(inherits)
+        self._rule, self._truncation = settings.rule(), settings.truncation()
+        self._build(classes, lanes)
+
+    def _build(self, classes: int, lanes: range | None) -> None:
+        self.classes = classes
+        self.lanes = range(lane_count(classes) + 1) if lanes is None else lanes
+        positives = np.array([*([1] if classes == 2 else range(classes)), _NO_CLASS])[self.lanes]
+        self._model_lanes = np.count_nonzero(positives != _NO_CLASS)
+        widths = tile_widths(len(positives), self.threads)
+        self._tiles = [
+            Tile(first, positives[first : first + width], width, self._names, self.features + 1)
+            for first, width in zip(accumulate(widths, initial=0), widths, strict=False)
+        ]
+
+    @classmethod
+    def from_weights(
+        cls, settings: Settings, weights: np.ndarray, biases: np.ndarray, classes: int,
+        threads: int = 1, lanes: range | None = None,
+    ) -> "Learner":  # fmt: skip
+        """Start from a model's weights [features, all its lanes]. The spare lane starts at zero."""
+        learner = cls(settings, len(weights), classes, threads, lanes, inherits=True)
+        for tile in learner._tiles:
+            columns = [lane for lane in learner.lanes[tile.lanes] if lane < len(biases)]
+            start = tile.arrays["inherited" if settings.adaptive else "weights"]
+            start[1:, : len(columns)] = weights[:, columns]
+            tile.arrays["weights"][0, : len(columns)] = biases[columns]
+        return learner
+
+    @classmethod
+    def from_state(
+        cls, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray], threads: int = 1,
+        lanes: range | None = None,
+    ) -> "Learner":  # fmt: skip
+        """Continue from what `state` gave, in all its lanes or some."""
+        settings, saved = Settings(**header["settings"]), range(*header["lanes"])
+        features, inherits = header["features"], "inherited" in arrays
+        _check_state(arrays, settings.arrays(inherits), features + 1, len(saved))
+        lanes = saved if lanes is None else lanes
+        learner = cls(settings, features, header["classes"], threads, lanes, inherits)
+        learner._load(arrays, np.array([saved.index(lane) for lane in lanes]))
+        return learner
+
+    def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """A header for JSON, and copies of the arrays."""
+        header = {
+            "settings": {k: v for k, v in asdict(self.settings).items() if v != np.inf},
+            "features": self.features,
+            "classes": self.classes,
+            "lanes": [self.lanes.start, self.lanes.stop],
+        }
+        arrays = {"clock": self._tiles[0].clock.copy(), "losses": self._losses()}
+        for name in self._names:
+            parts = [tile.used(name, self.features + 1) for tile in self._tiles]
+            arrays[name] = np.hstack(parts) if name in BY_LANE else parts[0].copy()
+        return header, arrays
+
+    def _load(self, arrays: Mapping[str, np.ndarray], sources: np.ndarray) -> None:
+        """Fill each lane from the column that `sources` names."""
+        for tile in self._tiles:
+            columns = sources[tile.lanes]
+            tile.clock[:], tile.losses[0, : tile.count] = arrays["clock"], arrays["losses"][columns]
+            for name in self._names:
+                given = arrays[name].take(columns, axis=1) if name in BY_LANE else arrays[name]
+                tile.used(name, self.features + 1)[:] = given
+
+    def grow_features(self, features: int) -> None:
+        """Have at least so many features."""
+        self.features = max(self.features, features)
+        for tile in self._tiles:
+            tile.reserve(self.features + 1)
+
+    def grow_classes(self, classes: int, places: Sequence[int] | None = None) -> None:
+        """Have so many classes. Class i gets the number `places[i]`, or else keeps its own."""
+        known = list(range(self.classes))
+        places = known if places is None else list(places)
+        if classes == self.classes and places == known:
+            return
+        if len(self.lanes) <= lane_count(self.classes):
+            raise ValueError("only a learner with every lane can take new classes")
+        # The old lane of each class, and then of the spare.
+        sources, mirrored = np.full(classes + 1, len(self.lanes) - 1), np.zeros(classes + 1, bool)
+        if self.classes == 2:
+            sources[places], mirrored[places[0]] = 0, True
+        else:
+            sources[places] = known
+        if classes == 2:
+            sources, mirrored = sources[1:], mirrored[1:]
+        _, arrays = self.state()
+        self._build(classes, None)
+        self._load(arrays, sources)
+        for tile in self._tiles:
+            for name in {"weights", "lags", "inherited"}.intersection(self._names):
+                tile.used(name, self.features + 1)[:, mirrored[tile.lanes]] *= -1
+
+    def learn(self, block: Block, key: int | None = None, stop: Event | None = None) -> int:
+        """Learn a block's rows, shuffled if there is a `key`. Their ids must be below `features`.
+
+        Setting `stop` ends the call soon, with every lane at the same row; an exception may not.
+        Returns the number of rows done.
+        """
+        order = np.arange(block.length, dtype=np.uint32)
+        if key is not None:
+            _shuffle(order, key)
+        work = (block.rows.values.size + _ROW_ENTRIES * block.length) * len(self._tiles)
+        longest, loss = _longest_row(block.rows), ONLINE_LOSSES[self.settings.loss]
+
+        def learn_part(job: tuple[Tile, np.ndarray]) -> None:
+            tile, part = job
+            memory = tile.targets, tile.state(self.features + 1), tile.scratch(longest)
+            learn_rows(block, part, loss, self._rule, self._truncation, *memory)
+
+        for start, end in even_ranges(block.length, 1 + work // _ENTRIES_PER_CALL):
+            if stop and stop.is_set():
+                return start
+            jobs = [(tile, order[start:end]) for tile in self._tiles]
+            parallel_map(learn_part, jobs, useful_threads(self.threads, work))
+            if not self.settings.adaptive and not self.loss < _DIVERGED:
+                raise self._divergence()
+        return block.length
+
+    def next_pass(self) -> None:
+        """Call before the same rows come again. Restarts `loss`, and regularises if averaging."""
+        rule = self._rule
+
+        def restart(tile: Tile) -> None:
+            tile.losses[:] = tile.clock[WEIGHT] = 0
+            if isinstance(rule, Adaptive) and self.settings.averaged:
+                shrink(rule, tile.state(self.features + 1), self.settings.penalty)
+
+        parallel_map(restart, self._tiles, self._threads_for_weights())
+
+    @property
+    def rows(self) -> int:
+        """The rows learned, in all passes, that had any weight."""
+        return int(self._tiles[0].clock[ROWS])
+
+    @property
+    def loss(self) -> float:
+        """The progressive validation loss of this pass: a mean over rows, by weight, and lanes."""
+        count = self._tiles[0].clock[WEIGHT] * self._model_lanes
+        return float(self._losses()[: self._model_lanes].sum() / count) if count else 0.0
+
+    def _losses(self) -> np.ndarray:
+        return np.concatenate([tile.losses[0, : tile.count] for tile in self._tiles])
+
+    def settled(self) -> tuple[np.ndarray, np.ndarray]:
+        """The model so far: float32 weights [features, lanes] and biases, without the spare."""
+        slots = self.features + 1
+        out = aligned_zeros((slots, self._model_lanes), np.float32)
+
+        def settle_tile(tile: Tile) -> int:
+            spill = aligned_zeros((1, tile.width), np.float32)
+            place = vectors(spill), spill[0], tile.lanes.start, out
+            return settle(self._rule, self._truncation, tile.state(slots), slots, *place)
+
+        if not all(parallel_map(settle_tile, self._tiles, self._threads_for_weights())):
+            raise self._divergence()
+        return out[1:], out[0].copy()
+
+    def _threads_for_weights(self) -> int:
+        return useful_threads(self.threads, self.features * len(self.lanes))
+
+    def _divergence(self) -> OptionError:
+        other = "" if self.settings.adaptive else ", or use the update 'adaptive'"
+        return OptionError(
+            f"training diverged within {self.rows:,} rows; "
+            f"lower the learning rate from {self._rule.learning_rate:g}{other}"
+        )
+
+
+def _longest_row(rows: Rows) -> int:
+    if isinstance(rows, DenseRows):
+        return rows.values.shape[1]
+    return int(np.diff(rows.offsets).max(initial=0))
+
+
+def _check_state(arrays: Mapping[str, np.ndarray], names: list[str], slots: int, lanes: int) -> None:
+    shapes = {name: (slots, lanes) if name in BY_LANE else (slots,) for name in names}
+    for name, shape in (shapes | {"clock": (len(CLOCK),), "losses": (lanes,)}).items():
+        if name not in arrays or arrays[name].shape != shape:
+            raise ModelError(f"the state for resuming is damaged: its {name} do not fit the model")

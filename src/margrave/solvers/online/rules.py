@@ -1,0 +1,204 @@
+"""The update rules. Row t has the sign y, the weight h and the margin m = y·w·x in each lane.
+
+Plain:  w += η/tᵖ · h · (−ℓ′(m)) · y·x.
+
+Adaptive:  each value is divided by its feature's largest magnitude so far, z = x/s, and the
+weights u = s·w are kept in those units (Ross, Mineiro and Langford, 2013). Nothing then depends on
+a feature's scale, and nothing overflows. Each weight has its own step (Duchi, Hazan and Singer,
+2011):
+
+    G += h·ℓ′(m)²·z²,    ηᵢ = η / √(mean ‖z‖²) / √(G₀ + G).
+
+u moves along ηᵢ·y·z until m has gone as far as the loss's `flow` takes it in the time h·Σ ηᵢz²
+(Karampatziakis and Langford, 2011). The result is the mean of u over the rows, with row t counted
+2t − 1 times. That is u − lag/t², where each step adds (t − 1)² times itself to the lag.
+
+The bias is a feature whose value is 1. It has slot 0, and feature i has slot i + 1.
+
+Every sum runs over a row's entries in order, and lanes never mix. So a lane's result is the same,
+bit for bit, in a tile of any width, from dense rows or sparse.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import float32, uint64
+
+from margrave.kernels import simd
+from margrave.kernels.elementary import exp_of_negative, inverse_sqrt, log
+from margrave.kernels.jit import inline
+from margrave.kernels.losses import OnlineLoss
+from margrave.kernels.rows import Rows
+from margrave.kernels.simd import Vector
+
+# The entries of a clock: rows seen, Σ‖z‖², the gravity so far, and the row weight of this pass.
+CLOCK = ROWS, NORMS, PULL, WEIGHT = range(4)
+
+LEAST_SCALE = float32(1e-32)  # the scale of a feature that has only been zero
+_MOST_SQUARE = 1e24  # that one row adds to G, which then stays finite for 10¹⁴ rows
+_MOST_INHERITED = 1e12  # in units of the scale, so that squared margins stay finite
+_LARGEST = float(np.finfo(float32).max)
+_TINY = 1e-30
+
+
+class State(NamedTuple):
+    """What a tile has learned. Arrays that the settings do not need are empty."""
+
+    weights: Any  # a vector for each slot: w, or u
+    squares: Any  # G
+    lags: Any
+    inherited: Any  # the w that adaptive steps started from
+    scales: np.ndarray  # float32 for each slot: s
+    pulls: np.ndarray  # float64 for each slot: the clock's gravity when it was last truncated
+    clock: np.ndarray  # float64
+
+
+class Scratch(NamedTuple):
+    """Room for one row."""
+
+    values: np.ndarray  # z
+    directions: Any
+
+
+@inline
+def slot_of(feature: uint64) -> uint64:
+    return feature + uint64(1)
+
+
+class Plain(NamedTuple):
+    learning_rate: float
+    power: float
+    bias: float  # the constant feature: 1, or 0 for none
+
+    def score(self, state: State, rows: Rows, row: Any, scratch: Scratch) -> Vector:
+        """w·x. Called once for each row, before the other methods."""
+        weights = state.weights
+        score = weights[0]
+        start, stop = rows.span(row)
+        for position in range(start, stop):
+            feature, value = rows.entry(row, position)
+            score += value * weights[slot_of(feature)]
+        return score
+
+    def rate(self, state: State) -> float:
+        """The part of the step size that all weights share."""
+        decay = exp_of_negative(self.power * log(simd.like(state.clock, state.clock[ROWS])))
+        return self.learning_rate * simd.total(decay)
+
+    def own_rate(self, state: State, slot: uint64) -> Vector:
+        """What turns `rate` times a gradient in w into a change of the stored weights."""
+        return simd.like(state.weights, 1)
+
+    def unit(self, state: State, slot: uint64) -> float:
+        """The stored weight that stands for w = 1."""
+        return 1.0
+
+    def update(
+        self, state: State, rows: Rows, row: Any, scratch: Scratch, loss: OnlineLoss,
+        margin: Vector, sign: Vector, cost: Vector,
+    ) -> None:  # fmt: skip
+        weights = state.weights
+        step = self.rate(state) * cost * loss.slope(margin) * sign
+        weights[0] += self.bias * step
+        start, stop = rows.span(row)
+        for position in range(start, stop):
+            feature, value = rows.entry(row, position)
+            weights[slot_of(feature)] += value * step
+
+    def settled(self, state: State, slot: uint64, stored: Vector) -> Vector:
+        """The model's weights, given the stored ones."""
+        return stored
+
+
+class Adaptive(NamedTuple):
+    """The methods are those of `Plain`."""
+
+    learning_rate: float
+    first_square: float  # G₀
+    bias: float
+
+    def score(self, state: State, rows: Rows, row: Any, scratch: Scratch) -> Vector:
+        if len(state.inherited):
+            _carry_inherited(state, rows, row)
+        weights, scales, values = state.weights, state.scales, scratch.values
+        score, norm = weights[0], float32(self.bias)
+        start, stop = rows.span(row)
+        for position in range(start, stop):
+            feature, value = rows.entry(row, position)
+            slot = slot_of(feature)
+            scale = scales[slot] = max(scales[slot], abs(value))
+            value = values[position - start] = value / scale
+            score += value * weights[slot]
+            norm += value * value
+        state.clock[NORMS] += norm
+        return score
+
+    def rate(self, state: State) -> float:
+        return self.learning_rate * np.sqrt(state.clock[ROWS] / max(state.clock[NORMS], 1.0))
+
+    def own_rate(self, state: State, slot: uint64) -> Vector:
+        return inverse_sqrt(state.squares[slot] + self.first_square) * (1 / state.scales[slot])
+
+    def unit(self, state: State, slot: uint64) -> float:
+        return state.scales[slot]
+
+    def direction(self, state: State, slot: uint64, value: float32, square: Vector) -> Vector:
+        """Add to G, and give z / √(G₀ + G)."""
+        total = state.squares[slot] + value * value * square
+        state.squares[slot] = total
+        return value * inverse_sqrt(total + self.first_square)
+
+    def update(
+        self, state: State, rows: Rows, row: Any, scratch: Scratch, loss: OnlineLoss,
+        margin: Vector, sign: Vector, cost: Vector,
+    ) -> None:  # fmt: skip
+        values, directions = scratch
+        slope = loss.slope(margin)
+        square = simd.minimum(cost * slope * slope, _MOST_SQUARE)
+        reach = of_bias = self.direction(state, uint64(0), float32(self.bias), square)
+        start, stop = rows.span(row)
+        for position in range(start, stop):
+            slot, value = slot_of(rows.entry(row, position)[0]), values[position - start]
+            direction = directions[position - start] = self.direction(state, slot, value, square)
+            reach += value * direction
+        time = simd.minimum(self.rate(state) * reach * cost, 1 / _TINY)
+        step = sign * loss.flow(margin, time) / simd.maximum(reach, _TINY)
+        late_step = (state.clock[ROWS] - 1) ** 2 * step
+        _move(state, uint64(0), of_bias, step, late_step)
+        for position in range(start, stop):
+            slot = slot_of(rows.entry(row, position)[0])
+            _move(state, slot, directions[position - start], step, late_step)
+
+    def settled(self, state: State, slot: uint64, stored: Vector) -> Vector:
+        if len(state.lags):
+            stored -= state.lags[slot] * (1 / max(state.clock[ROWS], 1.0) ** 2)
+        if len(state.inherited) and state.scales[slot] == LEAST_SCALE:
+            return state.inherited[slot]
+        return _within(stored * (1 / state.scales[slot]), _LARGEST)
+
+
+Rule = Plain | Adaptive
+
+
+@inline
+def _move(state: State, slot: uint64, direction: Vector, step: Vector, late_step: Vector) -> None:
+    state.weights[slot] += direction * step
+    if len(state.lags):
+        state.lags[slot] += direction * late_step
+
+
+@inline
+def _within(vector: Vector, limit: float) -> Vector:
+    return simd.maximum(simd.minimum(limit, vector), -limit)
+
+
+@inline
+def _carry_inherited(state: State, rows: Rows, row: Any) -> None:
+    """A growing scale shrinks w = u/s. That suits what was learned here, not what was given."""
+    start, stop = rows.span(row)
+    for position in range(start, stop):
+        feature, value = rows.entry(row, position)
+        slot = slot_of(feature)
+        growth = abs(value) - state.scales[slot]
+        if growth > 0:
+            state.weights[slot] += _within(state.inherited[slot] * growth, _MOST_INHERITED)

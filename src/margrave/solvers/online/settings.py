@@ -1,0 +1,66 @@
+"""How an online learner learns."""
+
+import math
+from dataclasses import dataclass
+
+from margrave.solvers.online.rules import Adaptive, Plain, Rule
+from margrave.solvers.online.sweeps import Truncation
+
+_PLAIN_RATE = 0.5
+
+# For each loss: η, G₀ and the penalty of a repeated pass. Chosen on text and tabular sets.
+_ADAPTIVE = {
+    "squared_hinge": (0.5, 1.0, 1.0),
+    "squared": (0.5, 1.0, 1.0),
+    "hinge": (0.5, 1.0, 1.0),
+    "logistic": (2.0, 0.1, 0.2),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Values that have already been validated."""
+
+    loss: str = "squared_hinge"
+    bias: bool = True
+    update: str = "adaptive"  # or "sgd"
+    learning_rate: float | None = None
+    power_t: float = 0.5  # for "sgd"
+    gravity: float = 0.0
+    threshold: float = math.inf
+    truncate_every: int = 1
+
+    @property
+    def adaptive(self) -> bool:
+        return self.update == "adaptive"
+
+    @property
+    def averaged(self) -> bool:
+        """A mean of sparse weights would not be sparse."""
+        return self.adaptive and not self.gravity
+
+    @property
+    def penalty(self) -> float:
+        return _ADAPTIVE[self.loss][2]
+
+    def rule(self) -> Rule:
+        if not self.adaptive:
+            rate = float(self.learning_rate or _PLAIN_RATE)
+            return Plain(rate, float(self.power_t), float(self.bias))
+        rate, first_square, _ = _ADAPTIVE[self.loss]
+        return Adaptive(float(self.learning_rate or rate), first_square, float(self.bias))
+
+    def truncation(self) -> Truncation:
+        return Truncation(float(self.gravity), float(self.threshold), int(self.truncate_every))
+
+    def arrays(self, inherits: bool) -> list[str]:
+        """The arrays of a `State` that are in use, besides the clock."""
+        used = {
+            "weights": True,
+            "squares": self.adaptive,
+            "lags": self.averaged,
+            "inherited": self.adaptive and inherits,
+            "scales": self.adaptive,
+            "pulls": self.gravity > 0,
+        }
+        return [name for name, wanted in used.items() if wanted]

@@ -1,0 +1,129 @@
+"""The kernels of online learning. A step is: predict, truncate, update.
+
+Truncated gradient (Langford, Li and Zhang, 2009): every K rows, each weight with |w| ≤ θ moves
+toward zero by K·g·η and stops there. While a feature is absent, its weights cannot cross θ and its
+own part of η stands still. So the clock sums K·g times the shared part, and a feature makes up
+for what it missed when it next occurs. The bias is never truncated.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from margrave.data.block import Block
+from margrave.kernels import simd
+from margrave.kernels.elementary import inverse_sqrt
+from margrave.kernels.jit import inline, kernel
+from margrave.kernels.losses import OnlineLoss
+from margrave.kernels.rows import Rows
+from margrave.kernels.simd import Vector
+from margrave.solvers.online.rules import (
+    PULL,
+    ROWS,
+    WEIGHT,
+    Adaptive,
+    Rule,
+    Scratch,
+    State,
+    slot_of,
+)
+
+_SPANS_AHEAD, _ROWS_AHEAD = 8, 4  # rows between a prefetch and its use
+
+
+class Targets(NamedTuple):
+    """One vector each."""
+
+    positives: Any  # the positive class of each lane
+    real: Any  # 1, or 0 in the lanes that pad a tile
+    losses: Any  # float64: Σ h·ℓ over this pass, each row scored before it is learned
+
+
+class Truncation(NamedTuple):
+    gravity: float
+    threshold: float
+    period: int
+
+    def truncated(self, rule: Rule, state: State, slot: uint64) -> Vector:
+        """A slot's stored weights after the gravity that it has missed."""
+        stored = state.weights[slot]
+        pull = (state.clock[PULL] - state.pulls[slot]) * rule.own_rate(state, slot)
+        pulled = stored - simd.maximum(simd.minimum(pull, stored), -pull)
+        return simd.where(abs(stored) <= self.threshold * rule.unit(state, slot), pulled, stored)
+
+    def catch_up(self, rule: Rule, state: State, rows: Rows, row: Any) -> None:
+        start, stop = rows.span(row)
+        for position in range(start, stop):
+            feature, value = rows.entry(row, position)
+            if value != 0:
+                slot = slot_of(feature)
+                state.weights[slot] = self.truncated(rule, state, slot)
+                state.pulls[slot] = state.clock[PULL]
+
+
+@inline
+def _prefetch(rows: Rows, order: np.ndarray, at: int) -> None:
+    last = len(order) - 1
+    rows.prefetch_span(order[min(at + _SPANS_AHEAD, last)])
+    rows.prefetch(order[min(at + _ROWS_AHEAD, last)])
+
+
+@kernel
+def learn_rows(
+    block: Block, order: np.ndarray, loss: OnlineLoss, rule: Rule, truncation: Truncation,
+    targets: Targets, state: State, scratch: Scratch,
+) -> None:  # fmt: skip
+    rows, clock, positives = block.rows, state.clock, targets.positives[0]
+    for at in range(len(order)):
+        _prefetch(rows, order, at)
+        simd.prefetch(block.classes, order[min(at + _ROWS_AHEAD, len(order) - 1)])
+        simd.prefetch(block.weights, order[min(at + _ROWS_AHEAD, len(order) - 1)])
+        row = order[uint64(at)]
+        weight = block.weights[row]
+        if weight == 0:
+            continue
+        clock[ROWS] += 1
+        clock[WEIGHT] += weight
+        if truncation.gravity:
+            truncation.catch_up(rule, state, rows, row)
+        sign = simd.where(positives == block.classes[row], simd.like(positives, 1), -1)
+        margin, cost = sign * rule.score(state, rows, row, scratch), weight * targets.real[0]
+        # A loss may hide a margin that is not finite; zero times it does not.
+        targets.losses[0] += simd.double(cost) * (loss.value(margin) + 0 * margin)
+        if truncation.gravity and int(clock[ROWS]) % truncation.period == 0:
+            clock[PULL] += truncation.period * truncation.gravity * rule.rate(state)
+            truncation.catch_up(rule, state, rows, row)
+        if simd.any_of(abs(cost * loss.slope(margin)) > 0):
+            rule.update(state, rows, row, scratch, loss, margin, sign, cost)
+
+
+@kernel
+def shrink(rule: Adaptive, state: State, penalty: float) -> None:
+    """One implicit step on ½·penalty·u², with each weight's own η. The bias is spared."""
+    strength, lateness = penalty * rule.rate(state), state.clock[ROWS] ** 2
+    for feature in range(uint64(len(state.weights) - 1)):
+        slot = slot_of(feature)
+        step = strength * inverse_sqrt(state.squares[slot] + rule.first_square)
+        change = state.weights[slot] * step / (1 + step)
+        state.weights[slot] -= change
+        state.lags[slot] -= lateness * change
+
+
+@kernel
+def settle(
+    rule: Rule, truncation: Truncation, state: State, slots: int, spill: Any, spilled: np.ndarray,
+    first_lane: int, out: np.ndarray,
+) -> int:  # fmt: skip
+    """Write the model's weights into the columns of `out`. Returns whether all are finite."""
+    lanes, probe = min(simd.width(spill), out.shape[1] - first_lane), simd.like(spill, 0)
+    for slot in range(uint64(slots)):
+        stored = state.weights[slot]
+        if truncation.gravity and slot:
+            stored = truncation.truncated(rule, state, slot)
+        spill[0] = rule.settled(state, slot, stored)
+        probe += 0 * spill[0]
+        wanted = out[slot, first_lane:]
+        for lane in range(uint64(lanes)):
+            wanted[lane] = spilled[lane]
+    return int(simd.total(probe) == 0)

@@ -1,0 +1,65 @@
+"""The memory of lanes that learn together. Tiles share nothing, so threads need no locks."""
+
+import numpy as np
+
+from margrave.kernels.memory import aligned_zeros
+from margrave.kernels.simd import vectors
+from margrave.solvers.online.rules import CLOCK, LEAST_SCALE, Scratch, State
+from margrave.solvers.online.sweeps import Targets
+
+BY_LANE = ("weights", "squares", "lags", "inherited")  # float32 [slots, lanes]
+BY_SLOT = {"scales": np.float32, "pulls": np.float64}  # the same in every tile
+
+_NARROWEST, _WIDEST = 2, 32
+_WORTH_A_THREAD = 16  # fewer lanes take as long
+
+
+def tile_widths(lanes: int, threads: int) -> list[int]:
+    """Powers of two that cover the lanes."""
+    widest = _WIDEST if lanes > _WORTH_A_THREAD * threads else _WORTH_A_THREAD
+    whole, rest = divmod(lanes, widest)
+    return [widest] * whole + [max(_NARROWEST, 1 << (rest - 1).bit_length())] * (rest > 0)
+
+
+class Tile:
+    def __init__(
+        self, first: int, positives: np.ndarray, width: int, names: list[str], slots: int
+    ) -> None:
+        self.count, self.width, self.names = len(positives), width, names
+        self.lanes = slice(first, first + self.count)
+        self.arrays = self._blank(slots)
+        # Whole cache lines keep each thread's writes away from the others'.
+        self.clock = aligned_zeros((2 * len(CLOCK),), np.float64)[: len(CLOCK)]
+        self.losses = aligned_zeros((1, width), np.float64)
+        padded, real = np.zeros((2, 1, width), np.float32)
+        padded[0, : self.count], real[0, : self.count] = positives, 1
+        self.targets = Targets(vectors(padded), vectors(real), vectors(self.losses))
+
+    def _blank(self, slots: int) -> dict[str, np.ndarray]:
+        lengths = {name: slots * (name in self.names) for name in (*BY_LANE, *BY_SLOT)}
+        arrays = {name: aligned_zeros((lengths[name], self.width), np.float32) for name in BY_LANE}
+        arrays |= {name: np.zeros(lengths[name], dtype) for name, dtype in BY_SLOT.items()}
+        arrays["scales"][:1], arrays["scales"][1:] = 1, LEAST_SCALE
+        return arrays
+
+    def reserve(self, slots: int) -> None:
+        """Make room for so many slots. Growing by half keeps the copying in proportion."""
+        if slots > (room := len(self.arrays["weights"])):
+            larger = self._blank(max(slots, room + room // 2))
+            for name in self.names:
+                larger[name][:room] = self.arrays[name]
+            self.arrays = larger
+
+    def used(self, name: str, slots: int) -> np.ndarray:
+        """A view of an array without its padding."""
+        array = self.arrays[name][:slots]
+        return array[:, : self.count] if name in BY_LANE else array
+
+    def state(self, slots: int) -> State:
+        by_lane = {name: vectors(self.arrays[name][:slots]) for name in BY_LANE}
+        return State(**by_lane, **{name: self.arrays[name] for name in BY_SLOT}, clock=self.clock)
+
+    def scratch(self, longest_row: int) -> Scratch:
+        length = longest_row * ("squares" in self.names)
+        directions = aligned_zeros((length, self.width), np.float32)
+        return Scratch(aligned_zeros((length,), np.float32), vectors(directions))
