@@ -7,11 +7,14 @@ weights u = s·w are kept in those units (Ross, Mineiro and Langford, 2013). Not
 a feature's scale, and nothing overflows. Each weight has its own step (Duchi, Hazan and Singer,
 2011):
 
-    G += h·ℓ′(m)²·z²,    ηᵢ = η / √(mean ‖z‖²) / √(G₀ + G).
+    G += h·min(|ℓ′(m)|/c, 1)²·z²,    ηᵢ = η / √(mean ‖z‖²) / √(G₀ + G).
+
+Clipping the gradient at c lets near misses count as much as early blunders, which helps on text.
 
 u moves along ηᵢ·y·z until m has gone as far as the loss's `flow` takes it in the time h·Σ ηᵢz²
-(Karampatziakis and Langford, 2011). The result is the mean of u over the rows, with row t counted
-2t − 1 times. That is u − lag/t², where each step adds (t − 1)² times itself to the lag.
+(Karampatziakis and Langford, 2011). The result is a mean of u over the rows that favours the late
+ones: row t counts t⁴ − (t − 1)⁴ times (Shamir and Zhang, 2013). That is u − lag/t⁴, where each
+step adds (t − 1)⁴ times itself to the lag.
 
 The bias is a feature whose value is 1. It has slot 0, and feature i has slot i + 1.
 
@@ -65,6 +68,12 @@ def slot_of(feature: uint64) -> uint64:
     return feature + uint64(1)
 
 
+@inline
+def lateness(rows: float) -> float:
+    """t⁴, in a unit that keeps it within float32 from the first row to the 10¹³th."""
+    return (rows * 1e-4) ** 4
+
+
 class Plain(NamedTuple):
     learning_rate: float
     power: float
@@ -79,6 +88,10 @@ class Plain(NamedTuple):
             feature, value = rows.entry(row, position)
             score += value * weights[slot_of(feature)]
         return score
+
+    def negligible_slope(self) -> float:
+        """A lane skips the rows whose |ℓ′| is no more than this."""
+        return 0.0
 
     def rate(self, state: State) -> float:
         """The part of the step size that all weights share."""
@@ -115,6 +128,7 @@ class Adaptive(NamedTuple):
 
     learning_rate: float
     first_square: float  # G₀
+    clip: float  # c
     bias: float
 
     def score(self, state: State, rows: Rows, row: Any, scratch: Scratch) -> Vector:
@@ -132,6 +146,9 @@ class Adaptive(NamedTuple):
             norm += value * value
         state.clock[NORMS] += norm
         return score
+
+    def negligible_slope(self) -> float:
+        return 1e-6
 
     def rate(self, state: State) -> float:
         return self.learning_rate * np.sqrt(state.clock[ROWS] / max(state.clock[NORMS], 1.0))
@@ -153,8 +170,8 @@ class Adaptive(NamedTuple):
         margin: Vector, sign: Vector, cost: Vector,
     ) -> None:  # fmt: skip
         values, directions = scratch
-        slope = loss.slope(margin)
-        square = simd.minimum(cost * slope * slope, _MOST_SQUARE)
+        clipped = simd.minimum(abs(loss.slope(margin)) * (1 / self.clip), 1)
+        square = simd.minimum(cost * clipped * clipped, _MOST_SQUARE)
         reach = of_bias = self.direction(state, uint64(0), float32(self.bias), square)
         start, stop = rows.span(row)
         for position in range(start, stop):
@@ -163,7 +180,7 @@ class Adaptive(NamedTuple):
             reach += value * direction
         time = simd.minimum(self.rate(state) * reach * cost, 1 / _TINY)
         step = sign * loss.flow(margin, time) / simd.maximum(reach, _TINY)
-        late_step = (state.clock[ROWS] - 1) ** 2 * step
+        late_step = lateness(state.clock[ROWS] - 1) * step
         _move(state, uint64(0), of_bias, step, late_step)
         for position in range(start, stop):
             slot = slot_of(rows.entry(row, position)[0])
@@ -171,7 +188,7 @@ class Adaptive(NamedTuple):
 
     def settled(self, state: State, slot: uint64, stored: Vector) -> Vector:
         if len(state.lags):
-            stored -= state.lags[slot] * (1 / max(state.clock[ROWS], 1.0) ** 2)
+            stored -= state.lags[slot] * (1 / lateness(max(state.clock[ROWS], 1.0)))
         if len(state.inherited) and state.scales[slot] == LEAST_SCALE:
             return state.inherited[slot]
         return _within(stored * (1 / state.scales[slot]), _LARGEST)

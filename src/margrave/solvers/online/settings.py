@@ -10,10 +10,10 @@ _PLAIN_RATE = 0.5
 
 # For each loss: η, G₀ and the penalty of a repeated pass. Chosen on text and tabular sets.
 _ADAPTIVE = {
-    "squared_hinge": (0.5, 1.0, 1.0),
-    "squared": (0.5, 1.0, 1.0),
-    "hinge": (0.5, 1.0, 1.0),
-    "logistic": (2.0, 0.1, 0.2),
+    "squared_hinge": (1.2, 4.0, 0.01, 7.0),
+    "squared": (1.0, 8.0, 0.01, 10.0),
+    "hinge": (1.0, 8.0, 0.01, 10.0),
+    "logistic": (40.0, 7.0, 0.001, 0.1),
 }
 
 
@@ -41,14 +41,14 @@ class Settings:
 
     @property
     def penalty(self) -> float:
-        return _ADAPTIVE[self.loss][2]
+        return _ADAPTIVE[self.loss][3]
 
     def rule(self) -> Rule:
         if not self.adaptive:
             rate = float(self.learning_rate or _PLAIN_RATE)
             return Plain(rate, float(self.power_t), float(self.bias))
-        rate, first_square, _ = _ADAPTIVE[self.loss]
-        return Adaptive(float(self.learning_rate or rate), first_square, float(self.bias))
+        rate, first_square, clip, _ = _ADAPTIVE[self.loss]
+        return Adaptive(float(self.learning_rate or rate), first_square, clip, float(self.bias))
 
     def truncation(self) -> Truncation:
         return Truncation(float(self.gravity), float(self.threshold), int(self.truncate_every))

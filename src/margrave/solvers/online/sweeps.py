@@ -26,6 +26,7 @@ from margrave.solvers.online.rules import (
     Rule,
     Scratch,
     State,
+    lateness,
     slot_of,
 )
 
@@ -94,20 +95,21 @@ def learn_rows(
         if truncation.gravity and int(clock[ROWS]) % truncation.period == 0:
             clock[PULL] += truncation.period * truncation.gravity * rule.rate(state)
             truncation.catch_up(rule, state, rows, row)
-        if simd.any_of(abs(cost * loss.slope(margin)) > 0):
+        cost = simd.where(abs(loss.slope(margin)) > rule.negligible_slope(), cost, 0)
+        if simd.any_of(cost > 0):
             rule.update(state, rows, row, scratch, loss, margin, sign, cost)
 
 
 @kernel
 def shrink(rule: Adaptive, state: State, penalty: float) -> None:
     """One implicit step on ½·penalty·u², with each weight's own η. The bias is spared."""
-    strength, lateness = penalty * rule.rate(state), state.clock[ROWS] ** 2
+    strength, late = penalty * rule.rate(state), lateness(state.clock[ROWS])
     for feature in range(uint64(len(state.weights) - 1)):
         slot = slot_of(feature)
         step = strength * inverse_sqrt(state.squares[slot] + rule.first_square)
         change = state.weights[slot] * step / (1 + step)
         state.weights[slot] -= change
-        state.lags[slot] -= lateness * change
+        state.lags[slot] -= late * change
 
 
 @kernel
