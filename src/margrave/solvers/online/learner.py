@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from itertools import accumulate
 from threading import Event
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -40,11 +40,9 @@ def lane_count(classes: int) -> int:
     return 1 if classes == 2 else classes
 
 
-def bytes_per_feature(
-    settings: Settings, lanes: int, threads: int = 1, inherits: bool = False
-) -> int:
+def bytes_per_feature(settings: Settings, lanes: int, inherits: bool = False) -> int:
     """The state of so many lanes, of which the spare is one. Growing can add half again."""
-    names, widths = settings.arrays(inherits), tile_widths(lanes, threads)
+    names, widths = settings.arrays(inherits), tile_widths(lanes)
     return sum(
         4 * sum(widths) if name in BY_LANE else np.dtype(BY_SLOT[name]).itemsize * len(widths)
         for name in names
@@ -63,17 +61,17 @@ class Learner:
         self, settings: Settings, features: int, classes: int, threads: int = 1,
         lanes: range | None = None, inherits: bool = False,
     ) -> None:  # fmt: skip
-        self.settings, self.features, self.threads = settings, features, threads
+        self.settings, self.features, self.threads = settings, int(features), threads
         self._names = settings.arrays(inherits)
         self._rule, self._truncation = settings.rule(), settings.truncation()
         self._build(classes, lanes)
 
     def _build(self, classes: int, lanes: range | None) -> None:
-        self.classes = classes
+        self.classes = int(classes)
         self.lanes = range(lane_count(classes) + 1) if lanes is None else lanes
         positives = np.array([*([1] if classes == 2 else range(classes)), _NO_CLASS])[self.lanes]
         self._model_lanes = np.count_nonzero(positives != _NO_CLASS)
-        widths = tile_widths(len(positives), self.threads)
+        widths = tile_widths(len(positives))
         self._tiles = [
             Tile(first, positives[first : first + width], width, self._names, self.features + 1)
             for first, width in zip(accumulate(widths, initial=0), widths, strict=False)
@@ -90,7 +88,7 @@ class Learner:
             columns = [lane for lane in learner.lanes[tile.lanes] if lane < len(biases)]
             start = tile.arrays["inherited" if settings.adaptive else "weights"]
             start[1:, : len(columns)] = weights[:, columns]
-            tile.arrays["weights"][0, : len(columns)] = biases[columns]
+            tile.arrays["weights"][0, : len(columns)] = biases[columns] * settings.bias
         return learner
 
     @classmethod
@@ -132,7 +130,7 @@ class Learner:
 
     def grow_features(self, features: int) -> None:
         """Have at least so many features."""
-        self.features = max(self.features, features)
+        self.features = max(self.features, int(features))
         for tile in self._tiles:
             tile.reserve(self.features + 1)
 
@@ -160,16 +158,18 @@ class Learner:
                 tile.used(name, self.features + 1)[:, mirrored[tile.lanes]] *= -1
 
     def learn(self, block: Block, key: int | None = None, stop: Event | None = None) -> int:
-        """Learn a block's rows, shuffled if there is a `key`. Their ids must be below `features`.
+        """Learn a block's rows, shuffled if there is a `key`. New features are added.
 
         Setting `stop` ends the call soon, with every lane at the same row; an exception may not.
         Returns the number of rows done.
         """
+        longest, features = _extent(block.rows)
+        self.grow_features(features)
         order = np.arange(block.length, dtype=np.uint32)
         if key is not None:
             _shuffle(order, key)
         work = (block.rows.values.size + _ROW_ENTRIES * block.length) * len(self._tiles)
-        longest, loss = _longest_row(block.rows), ONLINE_LOSSES[self.settings.loss]
+        loss = ONLINE_LOSSES[self.settings.loss]
 
         def learn_part(job: tuple[Tile, np.ndarray]) -> None:
             tile, part = job
@@ -187,14 +187,17 @@ class Learner:
 
     def next_pass(self) -> None:
         """Call before the same rows come again. Restarts `loss`, and regularises if averaging."""
-        rule = self._rule
+        if self.settings.averaged:
+            rule, penalty = cast(Adaptive, self._rule), self.settings.penalty
+            states = [tile.state(self.features + 1) for tile in self._tiles]
+            threads = self._threads_for_weights()
+            parallel_map(lambda state: shrink(rule, state, penalty), states, threads)
+        self.next_data()
 
-        def restart(tile: Tile) -> None:
-            tile.losses[:] = tile.clock[WEIGHT] = 0
-            if isinstance(rule, Adaptive) and self.settings.averaged:
-                shrink(rule, tile.state(self.features + 1), self.settings.penalty)
-
-        parallel_map(restart, self._tiles, self._threads_for_weights())
+    def next_data(self) -> None:
+        """Call before other rows come, as on resuming. Restarts `loss` and changes no weight."""
+        for tile in self._tiles:
+            tile.losses[:] = tile.clock[WEIGHT] = tile.arrays["seen"][:] = 0
 
     @property
     def rows(self) -> int:
@@ -218,7 +221,7 @@ class Learner:
         def settle_tile(tile: Tile) -> int:
             spill = aligned_zeros((1, tile.width), np.float32)
             place = vectors(spill), spill[0], tile.lanes.start, out
-            return settle(self._rule, self._truncation, tile.state(slots), slots, *place)
+            return settle(self._rule, self._truncation, tile.state(slots), *place)
 
         if not all(parallel_map(settle_tile, self._tiles, self._threads_for_weights())):
             raise self._divergence()
@@ -235,10 +238,11 @@ class Learner:
         )
 
 
-def _longest_row(rows: Rows) -> int:
+def _extent(rows: Rows) -> tuple[int, int]:
+    """The entries of the longest row, and the features that the rows need."""
     if isinstance(rows, DenseRows):
-        return rows.values.shape[1]
-    return int(np.diff(rows.offsets).max(initial=0))
+        return rows.values.shape[1], rows.values.shape[1]
+    return int(np.diff(rows.offsets).max(initial=0)), int(rows.ids.max()) + 1 if rows.ids.size else 0
 
 
 def _check_state(arrays: Mapping[str, np.ndarray], names: list[str], slots: int, lanes: int) -> None:

@@ -52,6 +52,7 @@ class State(NamedTuple):
     lags: Any
     inherited: Any  # the w that adaptive steps started from
     scales: np.ndarray  # float32 for each slot: s
+    seen: np.ndarray  # bool for each slot: whether this pass had the feature
     pulls: np.ndarray  # float64 for each slot: the clock's gravity when it was last truncated
     clock: np.ndarray  # float64
 
@@ -141,6 +142,7 @@ class Adaptive(NamedTuple):
             feature, value = rows.entry(row, position)
             slot = slot_of(feature)
             scale = scales[slot] = max(scales[slot], abs(value))
+            state.seen[slot] |= value != 0
             value = values[position - start] = value / scale
             score += value * weights[slot]
             norm += value * value

@@ -8,12 +8,12 @@ from margrave.solvers.online.sweeps import Truncation
 
 _PLAIN_RATE = 0.5
 
-# For each loss: η, G₀ and the penalty of a repeated pass. Chosen on text and tabular sets.
+# For each loss: η, G₀, c and the penalty of a repeated pass. Tuned on real text and tables.
 _ADAPTIVE = {
     "squared_hinge": (1.2, 4.0, 0.01, 7.0),
-    "squared": (1.0, 8.0, 0.01, 10.0),
-    "hinge": (1.0, 8.0, 0.01, 10.0),
-    "logistic": (40.0, 7.0, 0.001, 0.1),
+    "squared": (0.3, 1.0, 0.3, 5.0),
+    "hinge": (4.0, 4.0, 1.0, 5.0),
+    "logistic": (45.0, 3.0, 0.0002, 0.03),
 }
 
 
@@ -21,7 +21,7 @@ _ADAPTIVE = {
 class Settings:
     """Values that have already been validated."""
 
-    loss: str = "squared_hinge"
+    loss: str = "logistic"
     bias: bool = True
     update: str = "adaptive"  # or "sgd"
     learning_rate: float | None = None
@@ -61,6 +61,7 @@ class Settings:
             "lags": self.averaged,
             "inherited": self.adaptive and inherits,
             "scales": self.adaptive,
+            "seen": self.adaptive,
             "pulls": self.gravity > 0,
         }
         return [name for name, wanted in used.items() if wanted]

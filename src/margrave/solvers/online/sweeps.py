@@ -31,6 +31,7 @@ from margrave.solvers.online.rules import (
 )
 
 _SPANS_AHEAD, _ROWS_AHEAD = 8, 4  # rows between a prefetch and its use
+_CACHED_WEIGHTS = 1 << 18  # fewer stay near the core without a prefetch
 
 
 class Targets(NamedTuple):
@@ -64,10 +65,27 @@ class Truncation(NamedTuple):
 
 
 @inline
-def _prefetch(rows: Rows, order: np.ndarray, at: int) -> None:
-    last = len(order) - 1
-    rows.prefetch_span(order[min(at + _SPANS_AHEAD, last)])
-    rows.prefetch(order[min(at + _ROWS_AHEAD, last)])
+def _ahead(order: np.ndarray, at: int, distance: int) -> Any:
+    return order[uint64(min(at + distance, len(order) - 1))]
+
+
+@inline
+def _prefetch_rows(block: Block, order: np.ndarray, at: int) -> None:
+    block.rows.prefetch_span(_ahead(order, at, _SPANS_AHEAD))
+    row = _ahead(order, at, _ROWS_AHEAD)
+    block.rows.prefetch(row)
+    simd.prefetch(block.classes, row)
+    simd.prefetch(block.weights, row)
+
+
+@inline
+def _prefetch_slots(state: State, rows: Rows, row: Any) -> None:
+    start, stop = rows.span(row)
+    for position in range(start, stop):
+        slot = slot_of(rows.entry(row, position)[0])
+        simd.prefetch(state.weights, slot)
+        simd.prefetch(state.squares, slot)
+        simd.prefetch(state.lags, slot)
 
 
 @kernel
@@ -77,9 +95,7 @@ def learn_rows(
 ) -> None:  # fmt: skip
     rows, clock, positives = block.rows, state.clock, targets.positives[0]
     for at in range(len(order)):
-        _prefetch(rows, order, at)
-        simd.prefetch(block.classes, order[min(at + _ROWS_AHEAD, len(order) - 1)])
-        simd.prefetch(block.weights, order[min(at + _ROWS_AHEAD, len(order) - 1)])
+        _prefetch_rows(block, order, at)
         row = order[uint64(at)]
         weight = block.weights[row]
         if weight == 0:
@@ -90,6 +106,8 @@ def learn_rows(
             truncation.catch_up(rule, state, rows, row)
         sign = simd.where(positives == block.classes[row], simd.like(positives, 1), -1)
         margin, cost = sign * rule.score(state, rows, row, scratch), weight * targets.real[0]
+        if len(state.weights) * simd.width(positives) > _CACHED_WEIGHTS:
+            _prefetch_slots(state, rows, _ahead(order, at, 1))
         # A loss may hide a margin that is not finite; zero times it does not.
         targets.losses[0] += simd.double(cost) * (loss.value(margin) + 0 * margin)
         if truncation.gravity and int(clock[ROWS]) % truncation.period == 0:
@@ -102,24 +120,28 @@ def learn_rows(
 
 @kernel
 def shrink(rule: Adaptive, state: State, penalty: float) -> None:
-    """One implicit step on ½·penalty·u², with each weight's own η. The bias is spared."""
+    """One implicit step on ½·penalty·u², with each weight's own η.
+
+    It spares the bias, and the features that this pass lacked, which nothing would restore.
+    """
     strength, late = penalty * rule.rate(state), lateness(state.clock[ROWS])
     for feature in range(uint64(len(state.weights) - 1)):
         slot = slot_of(feature)
-        step = strength * inverse_sqrt(state.squares[slot] + rule.first_square)
-        change = state.weights[slot] * step / (1 + step)
-        state.weights[slot] -= change
-        state.lags[slot] -= late * change
+        if state.seen[slot]:
+            step = strength * inverse_sqrt(state.squares[slot] + rule.first_square)
+            change = state.weights[slot] * (step / (1 + step))
+            state.weights[slot] -= change
+            state.lags[slot] -= late * change
 
 
 @kernel
 def settle(
-    rule: Rule, truncation: Truncation, state: State, slots: int, spill: Any, spilled: np.ndarray,
+    rule: Rule, truncation: Truncation, state: State, spill: Any, spilled: np.ndarray,
     first_lane: int, out: np.ndarray,
 ) -> int:  # fmt: skip
     """Write the model's weights into the columns of `out`. Returns whether all are finite."""
     lanes, probe = min(simd.width(spill), out.shape[1] - first_lane), simd.like(spill, 0)
-    for slot in range(uint64(slots)):
+    for slot in range(uint64(len(out))):
         stored = state.weights[slot]
         if truncation.gravity and slot:
             stored = truncation.truncated(rule, state, slot)

@@ -8,17 +8,15 @@ from margrave.solvers.online.rules import CLOCK, LEAST_SCALE, Scratch, State
 from margrave.solvers.online.sweeps import Targets
 
 BY_LANE = ("weights", "squares", "lags", "inherited")  # float32 [slots, lanes]
-BY_SLOT = {"scales": np.float32, "pulls": np.float64}  # the same in every tile
+BY_SLOT = {"scales": np.float32, "seen": np.bool_, "pulls": np.float64}  # alike in all tiles
 
-_NARROWEST, _WIDEST = 2, 32
-_WORTH_A_THREAD = 16  # fewer lanes take as long
+_NARROWEST, _WIDEST = 2, 16  # at its widest a vector is one cache line
 
 
-def tile_widths(lanes: int, threads: int) -> list[int]:
+def tile_widths(lanes: int) -> list[int]:
     """Powers of two that cover the lanes."""
-    widest = _WIDEST if lanes > _WORTH_A_THREAD * threads else _WORTH_A_THREAD
-    whole, rest = divmod(lanes, widest)
-    return [widest] * whole + [max(_NARROWEST, 1 << (rest - 1).bit_length())] * (rest > 0)
+    whole, rest = divmod(lanes, _WIDEST)
+    return [_WIDEST] * whole + [max(_NARROWEST, 1 << (rest - 1).bit_length())] * (rest > 0)
 
 
 class Tile:
