@@ -101,7 +101,7 @@ def eager(settings, X, y, h, passes=1):
 
     for done in range(passes):
         if done and settings.averaged:
-            stored /= 1 + settings.penalty * steps() * is_feature
+            stored /= 1 + settings.penalty(norms / t) * steps() * is_feature
         losses = []
         for x, sign, weight in zip(X[:, :, None], signs, h, strict=True):
             t += 1

@@ -23,7 +23,7 @@ from margrave.kernels.memory import aligned_zeros
 from margrave.kernels.random import shuffle
 from margrave.kernels.rows import DenseRows, Rows
 from margrave.kernels.simd import vectors
-from margrave.solvers.online.rules import CLOCK, ROWS, WEIGHT, Adaptive
+from margrave.solvers.online.rules import CLOCK, NORMS, ROWS, WEIGHT, Adaptive
 from margrave.solvers.online.settings import Settings
 from margrave.solvers.online.sweeps import learn_rows, settle, shrink
 from margrave.solvers.online.tile import BY_LANE, BY_SLOT, Tile, tile_widths
@@ -188,7 +188,8 @@ class Learner:
     def next_pass(self) -> None:
         """Call before the same rows come again. Restarts `loss`, and regularises if averaging."""
         if self.settings.averaged:
-            rule, penalty = cast(Adaptive, self._rule), self.settings.penalty
+            clock, rule = self._tiles[0].clock, cast(Adaptive, self._rule)
+            penalty = self.settings.penalty(max(clock[NORMS], 1) / max(clock[ROWS], 1))
             states = [tile.state(self.features + 1) for tile in self._tiles]
             threads = self._threads_for_weights()
             parallel_map(lambda state: shrink(rule, state, penalty), states, threads)
@@ -197,7 +198,7 @@ class Learner:
     def next_data(self) -> None:
         """Call before other rows come, as on resuming. Restarts `loss` and changes no weight."""
         for tile in self._tiles:
-            tile.losses[:] = tile.clock[WEIGHT] = tile.arrays["seen"][:] = 0
+            tile.restart_tallies()
 
     @property
     def rows(self) -> int:

@@ -40,6 +40,7 @@ CLOCK = ROWS, NORMS, PULL, WEIGHT = range(4)
 LEAST_SCALE = float32(1e-32)  # the scale of a feature that has only been zero
 _MOST_SQUARE = 1e24  # that one row adds to G, which then stays finite for 10¹⁴ rows
 _MOST_INHERITED = 1e12  # in units of the scale, so that squared margins stay finite
+_NEGLIGIBLE_SLOPE = 1e-4  # the logistic loss has it at a margin of 9.2
 _LARGEST = float(np.finfo(float32).max)
 _TINY = 1e-30
 
@@ -51,8 +52,7 @@ class State(NamedTuple):
     squares: Any  # G
     lags: Any
     inherited: Any  # the w that adaptive steps started from
-    scales: np.ndarray  # float32 for each slot: s
-    seen: np.ndarray  # bool for each slot: whether this pass had the feature
+    scales: np.ndarray  # float32 for each slot: s, negated until this pass has the feature
     pulls: np.ndarray  # float64 for each slot: the clock's gravity when it was last truncated
     clock: np.ndarray  # float64
 
@@ -141,8 +141,9 @@ class Adaptive(NamedTuple):
         for position in range(start, stop):
             feature, value = rows.entry(row, position)
             slot = slot_of(feature)
-            scale = scales[slot] = max(scales[slot], abs(value))
-            state.seen[slot] |= value != 0
+            scale = scales[slot]
+            if abs(value) > scale and value != 0:
+                scale = scales[slot] = max(abs(scale), abs(value))
             value = values[position - start] = value / scale
             score += value * weights[slot]
             norm += value * value
@@ -150,16 +151,16 @@ class Adaptive(NamedTuple):
         return score
 
     def negligible_slope(self) -> float:
-        return 1e-6
+        return _NEGLIGIBLE_SLOPE
 
     def rate(self, state: State) -> float:
         return self.learning_rate * np.sqrt(state.clock[ROWS] / max(state.clock[NORMS], 1.0))
 
     def own_rate(self, state: State, slot: uint64) -> Vector:
-        return inverse_sqrt(state.squares[slot] + self.first_square) * (1 / state.scales[slot])
+        return inverse_sqrt(state.squares[slot] + self.first_square) * (1 / self.unit(state, slot))
 
     def unit(self, state: State, slot: uint64) -> float:
-        return state.scales[slot]
+        return abs(state.scales[slot])
 
     def direction(self, state: State, slot: uint64, value: float32, square: Vector) -> Vector:
         """Add to G, and give z / √(G₀ + G)."""
@@ -191,9 +192,9 @@ class Adaptive(NamedTuple):
     def settled(self, state: State, slot: uint64, stored: Vector) -> Vector:
         if len(state.lags):
             stored -= state.lags[slot] * (1 / lateness(max(state.clock[ROWS], 1.0)))
-        if len(state.inherited) and state.scales[slot] == LEAST_SCALE:
+        if len(state.inherited) and self.unit(state, slot) == LEAST_SCALE:
             return state.inherited[slot]
-        return _within(stored * (1 / state.scales[slot]), _LARGEST)
+        return _within(stored * (1 / self.unit(state, slot)), _LARGEST)
 
 
 Rule = Plain | Adaptive
@@ -218,6 +219,6 @@ def _carry_inherited(state: State, rows: Rows, row: Any) -> None:
     for position in range(start, stop):
         feature, value = rows.entry(row, position)
         slot = slot_of(feature)
-        growth = abs(value) - state.scales[slot]
+        growth = abs(value) - abs(state.scales[slot])
         if growth > 0:
             state.weights[slot] += _within(state.inherited[slot] * growth, _MOST_INHERITED)

@@ -2,18 +2,28 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from margrave.solvers.online.rules import Adaptive, Plain, Rule
 from margrave.solvers.online.sweeps import Truncation
 
 _PLAIN_RATE = 0.5
 
-# For each loss: η, G₀, c and the penalty of a repeated pass. Tuned on real text and tables.
+
+class _Tuning(NamedTuple):
+    learning_rate: float  # η
+    first_square: float  # G₀
+    clip: float  # c
+    penalty: float  # of a repeated pass
+    penalty_power: float  # of the mean ‖z‖²; a negative one holds short rows back the more
+
+
+# Chosen by test accuracy on real text and tables.
 _ADAPTIVE = {
-    "squared_hinge": (1.2, 4.0, 0.01, 7.0),
-    "squared": (0.3, 1.0, 0.3, 5.0),
-    "hinge": (4.0, 4.0, 1.0, 5.0),
-    "logistic": (45.0, 3.0, 0.0002, 0.03),
+    "logistic": _Tuning(45.0, 6.0, 0.0002, 1.0, -1.0),
+    "squared_hinge": _Tuning(1.2, 4.0, 0.01, 7.0, 0.0),
+    "hinge": _Tuning(4.0, 4.0, 1.0, 5.0, 0.0),
+    "squared": _Tuning(0.3, 1.0, 0.3, 5.0, 0.0),
 }
 
 
@@ -39,15 +49,15 @@ class Settings:
         """A mean of sparse weights would not be sparse."""
         return self.adaptive and not self.gravity
 
-    @property
-    def penalty(self) -> float:
-        return _ADAPTIVE[self.loss][3]
+    def penalty(self, mean_square_norm: float) -> float:
+        tuning = _ADAPTIVE[self.loss]
+        return tuning.penalty * mean_square_norm**tuning.penalty_power
 
     def rule(self) -> Rule:
         if not self.adaptive:
             rate = float(self.learning_rate or _PLAIN_RATE)
             return Plain(rate, float(self.power_t), float(self.bias))
-        rate, first_square, clip, _ = _ADAPTIVE[self.loss]
+        rate, first_square, clip, *_ = _ADAPTIVE[self.loss]
         return Adaptive(float(self.learning_rate or rate), first_square, clip, float(self.bias))
 
     def truncation(self) -> Truncation:
@@ -61,7 +71,6 @@ class Settings:
             "lags": self.averaged,
             "inherited": self.adaptive and inherits,
             "scales": self.adaptive,
-            "seen": self.adaptive,
             "pulls": self.gravity > 0,
         }
         return [name for name, wanted in used.items() if wanted]

@@ -127,7 +127,7 @@ def shrink(rule: Adaptive, state: State, penalty: float) -> None:
     strength, late = penalty * rule.rate(state), lateness(state.clock[ROWS])
     for feature in range(uint64(len(state.weights) - 1)):
         slot = slot_of(feature)
-        if state.seen[slot]:
+        if state.scales[slot] > 0:
             step = strength * inverse_sqrt(state.squares[slot] + rule.first_square)
             change = state.weights[slot] * (step / (1 + step))
             state.weights[slot] -= change

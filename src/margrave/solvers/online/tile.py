@@ -4,11 +4,11 @@ import numpy as np
 
 from margrave.kernels.memory import aligned_zeros
 from margrave.kernels.simd import vectors
-from margrave.solvers.online.rules import CLOCK, LEAST_SCALE, Scratch, State
+from margrave.solvers.online.rules import CLOCK, LEAST_SCALE, WEIGHT, Scratch, State
 from margrave.solvers.online.sweeps import Targets
 
 BY_LANE = ("weights", "squares", "lags", "inherited")  # float32 [slots, lanes]
-BY_SLOT = {"scales": np.float32, "seen": np.bool_, "pulls": np.float64}  # alike in all tiles
+BY_SLOT = {"scales": np.float32, "pulls": np.float64}  # alike in all tiles
 
 _NARROWEST, _WIDEST = 2, 16  # at its widest a vector is one cache line
 
@@ -37,7 +37,7 @@ class Tile:
         lengths = {name: slots * (name in self.names) for name in (*BY_LANE, *BY_SLOT)}
         arrays = {name: aligned_zeros((lengths[name], self.width), np.float32) for name in BY_LANE}
         arrays |= {name: np.zeros(lengths[name], dtype) for name, dtype in BY_SLOT.items()}
-        arrays["scales"][:1], arrays["scales"][1:] = 1, LEAST_SCALE
+        arrays["scales"][:1], arrays["scales"][1:] = 1, -LEAST_SCALE
         return arrays
 
     def reserve(self, slots: int) -> None:
@@ -47,6 +47,12 @@ class Tile:
             for name in self.names:
                 larger[name][:room] = self.arrays[name]
             self.arrays = larger
+
+    def restart_tallies(self) -> None:
+        """Forget the losses of this pass, and which features it had."""
+        self.losses[:] = self.clock[WEIGHT] = 0
+        scales = self.arrays["scales"][1:]
+        np.copysign(scales, -1, out=scales)
 
     def used(self, name: str, slots: int) -> np.ndarray:
         """A view of an array without its padding."""
