@@ -86,7 +86,7 @@ def flow(loss, margin, time):
 
 
 def eager(settings, X, y, h, passes=1):
-    """Every weight is visited at every row. Gives the model, bias last, and the last pass's loss."""
+    """Visits every weight at every row. Gives the model, bias last, and the last pass's loss."""
     rule, loss = settings.rule(), settings.loss
     X = np.c_[X, np.full(len(X), float(settings.bias))][h > 0]
     signs, h = np.where(y[h > 0, None] == np.arange(y.max() + 1), 1, -1), h[h > 0]
@@ -244,7 +244,10 @@ def test_extreme_values_and_weights_stay_finite(loss, gravity, bias):
     for exponents in random.uniform(-30, 30, X.shape), np.linspace(-30, 30, 400)[:, None], -30:
         values = (np.sign(X) * 10.0**exponents).astype(np.float32)
         huge = np.full((12, 3), 1e30, np.float32)
-        for learner in Learner(settings, 12, 3), Learner.from_weights(settings, huge, np.ones(3), 3):
+        for learner in (
+            Learner(settings, 12, 3),
+            Learner.from_weights(settings, huge, np.ones(3), 3),
+        ):
             for weights in 10 ** random.uniform(-30, 30, 400), None:
                 learner.learn(block(values, y, weights))
                 assert np.isfinite(model(learner)).all() and np.isfinite(learner.loss)
@@ -258,7 +261,9 @@ def test_divergence_names_the_learning_rate(loss, scale):
         trained(Settings(loss, update="sgd"), X * np.float32(scale), y)
 
 
-@pytest.mark.parametrize("settings", [Settings(learning_rate=1e-9), replace(SGD, learning_rate=1e-9)])
+@pytest.mark.parametrize(
+    "settings", [Settings(learning_rate=1e-9), replace(SGD, learning_rate=1e-9)]
+)
 def test_given_weights_are_the_starting_point(settings):
     X, y, _ = sample()
     X[:, 5] = 0

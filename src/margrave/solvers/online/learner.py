@@ -55,7 +55,7 @@ def _shuffle(order: np.ndarray, key: int) -> None:
 
 
 class Learner:
-    """Learns the given `lanes`, or all of them and the spare."""
+    """Learns the given `lanes`, or all of them and the spare. `inherits` serves `from_weights`."""
 
     def __init__(
         self, settings: Settings, features: int, classes: int, threads: int = 1,
@@ -70,7 +70,7 @@ class Learner:
         self.classes = int(classes)
         self.lanes = range(lane_count(classes) + 1) if lanes is None else lanes
         positives = np.array([*([1] if classes == 2 else range(classes)), _NO_CLASS])[self.lanes]
-        self._model_lanes = np.count_nonzero(positives != _NO_CLASS)
+        self._model_lanes = int(np.count_nonzero(positives != _NO_CLASS))
         widths = tile_widths(len(positives))
         self._tiles = [
             Tile(first, positives[first : first + width], width, self._names, self.features + 1)
@@ -243,10 +243,14 @@ def _extent(rows: Rows) -> tuple[int, int]:
     """The entries of the longest row, and the features that the rows need."""
     if isinstance(rows, DenseRows):
         return rows.values.shape[1], rows.values.shape[1]
-    return int(np.diff(rows.offsets).max(initial=0)), int(rows.ids.max()) + 1 if rows.ids.size else 0
+    return int(np.diff(rows.offsets).max(initial=0)), int(
+        rows.ids.max()
+    ) + 1 if rows.ids.size else 0
 
 
-def _check_state(arrays: Mapping[str, np.ndarray], names: list[str], slots: int, lanes: int) -> None:
+def _check_state(
+    arrays: Mapping[str, np.ndarray], names: list[str], slots: int, lanes: int
+) -> None:
     shapes = {name: (slots, lanes) if name in BY_LANE else (slots,) for name in names}
     for name, shape in (shapes | {"clock": (len(CLOCK),), "losses": (lanes,)}).items():
         if name not in arrays or arrays[name].shape != shape:

@@ -14,7 +14,7 @@ Clipping the gradient at c lets near misses count as much as early blunders, whi
 u moves along ηᵢ·y·z until m has gone as far as the loss's `flow` takes it in the time h·Σ ηᵢz²
 (Karampatziakis and Langford, 2011). The result is a mean of u over the rows that favours the late
 ones: row t counts t⁴ − (t − 1)⁴ times (Shamir and Zhang, 2013). That is u − lag/t⁴, where each
-step adds (t − 1)⁴ times itself to the lag.
+step adds (t − 1)⁴ times itself to the lag. Between passes, `shrink` regularises.
 
 The bias is a feature whose value is 1. It has slot 0, and feature i has slot i + 1.
 
@@ -65,8 +65,10 @@ class Scratch(NamedTuple):
 
 
 @inline
-def slot_of(feature: uint64) -> uint64:
-    return feature + uint64(1)
+def entry(rows: Rows, row: Any, position: Any) -> tuple[uint64, float32]:
+    """The slot and value at a position of a row."""
+    feature, value = rows.entry(row, position)
+    return feature + uint64(1), value
 
 
 @inline
@@ -86,8 +88,8 @@ class Plain(NamedTuple):
         score = weights[0]
         start, stop = rows.span(row)
         for position in range(start, stop):
-            feature, value = rows.entry(row, position)
-            score += value * weights[slot_of(feature)]
+            slot, value = entry(rows, row, position)
+            score += value * weights[slot]
         return score
 
     def negligible_slope(self) -> float:
@@ -99,11 +101,11 @@ class Plain(NamedTuple):
         decay = exp_of_negative(self.power * log(simd.like(state.clock, state.clock[ROWS])))
         return self.learning_rate * simd.total(decay)
 
-    def own_rate(self, state: State, slot: uint64) -> Vector:
+    def own_rate(self, state: State, slot: Any) -> Vector:
         """What turns `rate` times a gradient in w into a change of the stored weights."""
         return simd.like(state.weights, 1)
 
-    def unit(self, state: State, slot: uint64) -> float:
+    def unit(self, state: State, slot: Any) -> float:
         """The stored weight that stands for w = 1."""
         return 1.0
 
@@ -116,10 +118,10 @@ class Plain(NamedTuple):
         weights[0] += self.bias * step
         start, stop = rows.span(row)
         for position in range(start, stop):
-            feature, value = rows.entry(row, position)
-            weights[slot_of(feature)] += value * step
+            slot, value = entry(rows, row, position)
+            weights[slot] += value * step
 
-    def settled(self, state: State, slot: uint64, stored: Vector) -> Vector:
+    def settled(self, state: State, slot: Any, stored: Vector) -> Vector:
         """The model's weights, given the stored ones."""
         return stored
 
@@ -139,8 +141,7 @@ class Adaptive(NamedTuple):
         score, norm = weights[0], float32(self.bias)
         start, stop = rows.span(row)
         for position in range(start, stop):
-            feature, value = rows.entry(row, position)
-            slot = slot_of(feature)
+            slot, value = entry(rows, row, position)
             scale = scales[slot]
             if abs(value) > scale and value != 0:
                 scale = scales[slot] = max(abs(scale), abs(value))
@@ -156,13 +157,13 @@ class Adaptive(NamedTuple):
     def rate(self, state: State) -> float:
         return self.learning_rate * np.sqrt(state.clock[ROWS] / max(state.clock[NORMS], 1.0))
 
-    def own_rate(self, state: State, slot: uint64) -> Vector:
+    def own_rate(self, state: State, slot: Any) -> Vector:
         return inverse_sqrt(state.squares[slot] + self.first_square) * (1 / self.unit(state, slot))
 
-    def unit(self, state: State, slot: uint64) -> float:
+    def unit(self, state: State, slot: Any) -> float:
         return abs(state.scales[slot])
 
-    def direction(self, state: State, slot: uint64, value: float32, square: Vector) -> Vector:
+    def direction(self, state: State, slot: Any, value: float32, square: Vector) -> Vector:
         """Add to G, and give z / √(G₀ + G)."""
         total = state.squares[slot] + value * value * square
         state.squares[slot] = total
@@ -178,7 +179,7 @@ class Adaptive(NamedTuple):
         reach = of_bias = self.direction(state, uint64(0), float32(self.bias), square)
         start, stop = rows.span(row)
         for position in range(start, stop):
-            slot, value = slot_of(rows.entry(row, position)[0]), values[position - start]
+            slot, value = entry(rows, row, position)[0], values[position - start]
             direction = directions[position - start] = self.direction(state, slot, value, square)
             reach += value * direction
         time = simd.minimum(self.rate(state) * reach * cost, 1 / _TINY)
@@ -186,10 +187,10 @@ class Adaptive(NamedTuple):
         late_step = lateness(state.clock[ROWS] - 1) * step
         _move(state, uint64(0), of_bias, step, late_step)
         for position in range(start, stop):
-            slot = slot_of(rows.entry(row, position)[0])
+            slot = entry(rows, row, position)[0]
             _move(state, slot, directions[position - start], step, late_step)
 
-    def settled(self, state: State, slot: uint64, stored: Vector) -> Vector:
+    def settled(self, state: State, slot: Any, stored: Vector) -> Vector:
         if len(state.lags):
             stored -= state.lags[slot] * (1 / lateness(max(state.clock[ROWS], 1.0)))
         if len(state.inherited) and self.unit(state, slot) == LEAST_SCALE:
@@ -201,7 +202,7 @@ Rule = Plain | Adaptive
 
 
 @inline
-def _move(state: State, slot: uint64, direction: Vector, step: Vector, late_step: Vector) -> None:
+def _move(state: State, slot: Any, direction: Vector, step: Vector, late_step: Vector) -> None:
     state.weights[slot] += direction * step
     if len(state.lags):
         state.lags[slot] += direction * late_step
@@ -217,8 +218,7 @@ def _carry_inherited(state: State, rows: Rows, row: Any) -> None:
     """A growing scale shrinks w = u/s. That suits what was learned here, not what was given."""
     start, stop = rows.span(row)
     for position in range(start, stop):
-        feature, value = rows.entry(row, position)
-        slot = slot_of(feature)
+        slot, value = entry(rows, row, position)
         growth = abs(value) - abs(state.scales[slot])
         if growth > 0:
             state.weights[slot] += _within(state.inherited[slot] * growth, _MOST_INHERITED)

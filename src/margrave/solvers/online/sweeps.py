@@ -26,8 +26,8 @@ from margrave.solvers.online.rules import (
     Rule,
     Scratch,
     State,
+    entry,
     lateness,
-    slot_of,
 )
 
 _SPANS_AHEAD, _ROWS_AHEAD = 8, 4  # rows between a prefetch and its use
@@ -47,7 +47,7 @@ class Truncation(NamedTuple):
     threshold: float
     period: int
 
-    def truncated(self, rule: Rule, state: State, slot: uint64) -> Vector:
+    def truncated(self, rule: Rule, state: State, slot: Any) -> Vector:
         """A slot's stored weights after the gravity that it has missed."""
         stored = state.weights[slot]
         pull = (state.clock[PULL] - state.pulls[slot]) * rule.own_rate(state, slot)
@@ -57,9 +57,8 @@ class Truncation(NamedTuple):
     def catch_up(self, rule: Rule, state: State, rows: Rows, row: Any) -> None:
         start, stop = rows.span(row)
         for position in range(start, stop):
-            feature, value = rows.entry(row, position)
+            slot, value = entry(rows, row, position)
             if value != 0:
-                slot = slot_of(feature)
                 state.weights[slot] = self.truncated(rule, state, slot)
                 state.pulls[slot] = state.clock[PULL]
 
@@ -82,7 +81,7 @@ def _prefetch_rows(block: Block, order: np.ndarray, at: int) -> None:
 def _prefetch_slots(state: State, rows: Rows, row: Any) -> None:
     start, stop = rows.span(row)
     for position in range(start, stop):
-        slot = slot_of(rows.entry(row, position)[0])
+        slot = entry(rows, row, position)[0]
         simd.prefetch(state.weights, slot)
         simd.prefetch(state.squares, slot)
         simd.prefetch(state.lags, slot)
@@ -125,8 +124,7 @@ def shrink(rule: Adaptive, state: State, penalty: float) -> None:
     It spares the bias, and the features that this pass lacked, which nothing would restore.
     """
     strength, late = penalty * rule.rate(state), lateness(state.clock[ROWS])
-    for feature in range(uint64(len(state.weights) - 1)):
-        slot = slot_of(feature)
+    for slot in range(uint64(1), uint64(len(state.weights))):
         if state.scales[slot] > 0:
             step = strength * inverse_sqrt(state.squares[slot] + rule.first_square)
             change = state.weights[slot] * (step / (1 + step))
