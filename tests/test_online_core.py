@@ -36,6 +36,11 @@ GRAVITY = {"gravity": 0.01, "threshold": 0.4, "truncate_every": 3}
 RULES = [Settings(), Settings(**GRAVITY), replace(SGD, **GRAVITY)]
 
 
+def settled(learner):
+    slots = learner.settled()
+    return slots[1:], slots[0]
+
+
 def sample(rows=120, classes=3, features=12, seed=0):
     random = np.random.default_rng(seed)
     y = random.integers(classes, size=rows)
@@ -58,11 +63,11 @@ def trained(settings, X, y, h=None, **given):
 
 
 def model(learner):
-    return np.vstack(learner.settled())
+    return np.vstack(settled(learner))
 
 
 def accuracy(learner, X, y):
-    weights, biases = learner.settled()
+    weights, biases = settled(learner)
     return np.mean((X.astype(float) @ weights + biases).argmax(axis=1) == y)
 
 
@@ -167,7 +172,7 @@ def test_matches_the_eager_rule(loss, update, bias, gravity):
 def test_gravity_leaves_exact_zeros(settings):
     X, y, _ = sample(rows=500)
     noise = np.random.default_rng(1).permutation(X)
-    weights, _ = trained(settings, np.c_[X, noise * (abs(noise) > 2)], y).settled()
+    weights, _ = settled(trained(settings, np.c_[X, noise * (abs(noise) > 2)], y))
     assert np.mean(weights[12:] == 0) > 0.5 > np.mean(weights[:12] == 0)
 
 
@@ -183,7 +188,7 @@ def test_finding_classes_and_features_late_changes_nothing(settings, arrival):
         learner.grow_classes(len(classes), np.searchsorted(classes, known))
         numbers = np.searchsorted(classes, y[start:stop])
         learner.learn(block(X[start:stop], numbers, h[start:stop]))
-        assert learner.settled()[0].shape == (features, lane_count(len(classes)))
+        assert settled(learner)[0].shape == (features, lane_count(len(classes)))
         learner, known = resumed(learner), classes
     whole = trained(settings, X, y, h)
     np.testing.assert_array_equal(model(learner), model(whole))
@@ -213,7 +218,7 @@ def test_layout_threads_and_numbering_change_nothing(settings, monkeypatch):
     renumbered, backwards = Learner(settings, 12, 19, threads=2), block(X, 18 - y, h)
     renumbered.learn(backwards._replace(rows=backwards.rows._replace(ids=11 - backwards.rows.ids)))
     renumbered.grow_classes(19, range(18, -1, -1))
-    np.testing.assert_array_equal(renumbered.settled()[0][::-1], expected[:-1])
+    np.testing.assert_array_equal(settled(renumbered)[0][::-1], expected[:-1])
 
 
 def test_shuffling_rescues_rows_sorted_by_class():
@@ -230,8 +235,8 @@ def test_shuffling_rescues_rows_sorted_by_class():
 def test_the_scale_of_a_feature_changes_nothing():
     X, y, h = sample()
     scales = np.exp2(np.linspace(-90, 90, 12).round()).astype(np.float32)
-    scaled, _ = trained(Settings(), X * scales, y, h).settled()
-    plain, _ = trained(Settings(), X, y, h).settled()
+    scaled, _ = settled(trained(Settings(), X * scales, y, h))
+    plain, _ = settled(trained(Settings(), X, y, h))
     np.testing.assert_array_equal(scaled * scales[:, None], plain)
 
 

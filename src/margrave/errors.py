@@ -9,6 +9,12 @@ class DataError(MargraveError, ValueError):
     """The data cannot be read or does not suit the job."""
 
 
+class StreamError(DataError):
+    """A stream that cannot be read again went bad. `model` holds what was learned before."""
+
+    model: object = None
+
+
 class ModelError(MargraveError, ValueError):
     """A model file is damaged, too new, or cannot do what was asked."""
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
+from margrave.data.readers import TextFormat
 from margrave.errors import ModelError
 
 if TYPE_CHECKING:
@@ -15,18 +16,23 @@ if TYPE_CHECKING:
     from margrave.files import PathLike
     from margrave.metrics import Evaluation
     from margrave.prediction import Predictor
+    from margrave.progress import Progress
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Certificate:
-    """What training proved: each lane's objective and relative duality gap."""
+    """What training proved: each lane's objective and relative duality gap.
+
+    Solvers that prove nothing leave those None, and give their own `figures`.
+    """
 
     solver: str
     rows: int
     passes: int
-    objectives: np.ndarray
-    gaps: np.ndarray
-    converged: bool
+    objectives: np.ndarray | None = None
+    gaps: np.ndarray | None = None
+    converged: bool | None = None
+    figures: dict[str, float] = field(default_factory=dict)  # such as progressive_loss
     # How the run went. These are not saved, so that equal runs give equal files.
     seconds: float | None = None
     out_of_core: bool | None = None
@@ -34,23 +40,37 @@ class Certificate:
     bytes_written: int | None = None
 
     @property
-    def objective(self) -> float:
+    def objective(self) -> float | None:
         """The objective, summed over the lanes."""
-        return float(self.objectives.sum())
+        return None if self.objectives is None else float(self.objectives.sum())
 
     @property
-    def gap(self) -> float:
+    def gap(self) -> float | None:
         """The worst lane's gap."""
-        return float(self.gaps.max())
+        return None if self.gaps is None else float(self.gaps.max())
 
     def summary(self) -> dict[str, Any]:
         proved = ("solver", "rows", "passes", "objective", "gap", "converged")
         run = ("seconds", "out_of_core", "bytes_read", "bytes_written")
-        return {name: getattr(self, name) for name in proved + run}
+        return {name: getattr(self, name) for name in proved + run} | self.figures
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={value!r}" for name, value in self.summary().items())
         return f"Certificate({fields})"
+
+
+class Reading(TypedDict, total=False):
+    threads: int | None
+    format: str | None
+    ignore_id_zero: bool
+    progress: Progress | None
+
+
+class State(NamedTuple):
+    """What the online solver needs to go on. Arrays by feature have the bias first, then `ids`."""
+
+    header: dict[str, Any]
+    arrays: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,9 +80,9 @@ class Model:
     A lane is one binary problem. Two classes make one lane, whose positive side is the second
     class; more classes make one lane each.
 
-    Methods that take `data` accept SVMlight paths, which stream, or a NumPy or SciPy matrix of
-    `width` columns. They also take `threads` (all cores by default), and `ignore_id_zero`, which
-    accepts data whose columns look shifted by one.
+    Methods that take `data` accept paths, which stream, or a NumPy or SciPy matrix of `width`
+    columns. They also take `threads` (all cores by default), the `format` of text if it is not the
+    model's, and `ignore_id_zero`, which accepts data whose columns look shifted by one.
     """
 
     classes: Classes
@@ -72,6 +92,8 @@ class Model:
     bias: np.ndarray  # float32[lanes]
     options: dict[str, Any]
     certificate: Certificate | None
+    text_format: TextFormat = field(default_factory=TextFormat)
+    state: State | None = None
 
     @property
     def lanes(self) -> int:
@@ -92,53 +114,50 @@ class Model:
         by_column[:, self.ids] = self.weights.T
         return by_column
 
-    def predict(
-        self, data: Any, *, threads: int | None = None, ignore_id_zero: bool = False
-    ) -> np.ndarray:
+    def predict(self, data: Any, **reading: Unpack[Reading]) -> np.ndarray:
         """Each row's label."""
-        winners = self.predictor.collect("classes", data, threads, ignore_id_zero)
-        return self.classes.values[winners]
+        return self.classes.values[self.predictor.collect("classes", data, **reading)]
 
-    def scores(
-        self, data: Any, *, threads: int | None = None, ignore_id_zero: bool = False
-    ) -> np.ndarray:
+    def scores(self, data: Any, **reading: Unpack[Reading]) -> np.ndarray:
         """w·x + b as [rows, classes]. With two classes, the first column is minus the second."""
-        return self.predictor.collect("scores", data, threads, ignore_id_zero)
+        return self.predictor.collect("scores", data, **reading)
 
-    def probabilities(
-        self, data: Any, *, threads: int | None = None, ignore_id_zero: bool = False
-    ) -> np.ndarray:
+    def probabilities(self, data: Any, **reading: Unpack[Reading]) -> np.ndarray:
         """A logistic model's probabilities as [rows, classes]. Each row sums to one."""
-        return self.predictor.collect("probabilities", data, threads, ignore_id_zero)
+        return self.predictor.collect("probabilities", data, **reading)
 
-    def evaluate(
-        self, data: Any, y: Any = None, *, threads: int | None = None, ignore_id_zero: bool = False
-    ) -> Evaluation:
+    def evaluate(self, data: Any, y: Any = None, **reading: Unpack[Reading]) -> Evaluation:
         """Compare predictions with the labels of paths, of `(X, y)`, or of X with `y`."""
-        return self.predictor.evaluate(data, y, threads, ignore_id_zero)
+        return self.predictor.evaluate(data, y, **reading)
 
-    def save(self, path: PathLike) -> None:
-        """Write the model atomically: after a failure, an older file is still whole."""
+    def save(self, path: PathLike, state: bool = True) -> None:
+        """Write the model atomically: after a failure, an older file is still whole.
+
+        `state=False` leaves out what the online solver needs to resume.
+        """
         from margrave import model_file
 
-        header = {
+        header: dict[str, Any] = {
             "task": "classify",
             "classes": self.classes.to_json(),
             "width": int(self.width),
+            "text_format": asdict(self.text_format),
             "options": self.options,
             "certificate": None,
         }
-        parts = {"ids": self.ids, "weights": self.weights, "bias": self.bias}
+        parts: dict[str, Any] = {"ids": self.ids, "weights": self.weights, "bias": self.bias}
         if proof := self.certificate:
-            header["certificate"] = {
-                "solver": proof.solver,
-                "rows": int(proof.rows),
-                "passes": int(proof.passes),
-                "converged": bool(proof.converged),
-            }
+            saved = "solver", "rows", "passes", "converged", "figures"
+            header["certificate"] = {name: getattr(proof, name) for name in saved}
             parts |= {"objectives": proof.objectives, "gaps": proof.gaps}
-        typed = {name: np.asarray(part, _PART_TYPES[name]) for name, part in parts.items()}
-        model_file.write(path, header, typed)
+        parts = {
+            k: np.asarray(part, _PART_TYPES[k]) for k, part in parts.items() if part is not None
+        }
+        packed = set(parts) if self.options.get("gravity") else set()  # mostly zeros
+        if state and self.state:
+            header["state"] = self.state.header
+            parts |= {_STATE + name: array for name, array in sorted(self.state.arrays.items())}
+        model_file.write(path, header, parts, packed)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -156,13 +175,16 @@ class Model:
 
 
 _PART_TYPES = {"ids": "<u4", "weights": "<f4", "bias": "<f4", "objectives": "<f8", "gaps": "<f8"}
+_STATE = "state/"
 
 
-def load(path: PathLike) -> Model:
-    """Read a model that `Model.save` or `margrave train` wrote."""
+def load(path: PathLike, state: bool = True) -> Model:
+    """Read a model that `Model.save` or `margrave train` wrote, with any `state` for resuming."""
     from margrave import model_file
 
-    header, parts = model_file.read(path, _PART_TYPES)
+    header, parts = model_file.read(
+        path, lambda name: name in _PART_TYPES or (state and name.startswith(_STATE))
+    )
     if header.get("task", "classify") != "classify":
         raise ModelError(f"{path} is a model for the task {header['task']!r}; upgrade Margrave")
     try:
@@ -177,6 +199,8 @@ def _assemble(header: dict[str, Any], parts: dict[str, np.ndarray]) -> Model:
     """Build a model from a file's contents. Kernels check no bounds, so trust no shape."""
     from margrave.data.labels import Classes
 
+    arrays = {name.removeprefix(_STATE): parts.pop(name) for name in set(parts) - set(_PART_TYPES)}
+    state = State(dict(header["state"]), arrays) if arrays else None
     classes = Classes.from_json(header["classes"])
     ids, width = parts["ids"], int(header["width"])
     lanes = 1 if len(classes.names) == 2 else len(classes.names)
@@ -189,13 +213,16 @@ def _assemble(header: dict[str, Any], parts: dict[str, np.ndarray]) -> Model:
         raise ValueError("the ids are out of order or beyond the width")
     certificate = None
     if proof := header["certificate"]:
+        proved = proof["converged"] is not None
         certificate = Certificate(
             proof["solver"],
             int(proof["rows"]),
             int(proof["passes"]),
-            parts["objectives"],
-            parts["gaps"],
-            bool(proof["converged"]),
+            parts["objectives"] if proved else None,
+            parts["gaps"] if proved else None,
+            proof["converged"],
+            dict(proof.get("figures", {})),
         )
-    weights = np.ascontiguousarray(parts["weights"])
-    return Model(classes, width, ids, weights, parts["bias"], dict(header["options"]), certificate)
+    found = np.ascontiguousarray(parts["weights"]), parts["bias"]
+    options, text_format = dict(header["options"]), TextFormat(**header.get("text_format", {}))
+    return Model(classes, width, ids, *found, options, certificate, text_format, state)

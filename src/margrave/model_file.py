@@ -6,7 +6,7 @@ ZIP checksums every member, and `numpy.load` opens the archive without Margrave.
 import io
 import json
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -24,14 +24,20 @@ _HEADER = "header.json"
 _ZIP_SIGNATURE = b"PK\x03\x04"
 
 
-def write(path: PathLike, header: Mapping[str, Any], parts: Mapping[str, np.ndarray]) -> None:
-    """Write the file atomically. Equal contents give equal bytes."""
+def write(
+    path: PathLike, header: Mapping[str, Any], parts: Mapping[str, np.ndarray],
+    packed: Collection[str] = (),
+) -> None:  # fmt: skip
+    """Write the file atomically, deflating the `packed` parts. Equal contents give equal bytes."""
     text = json.dumps({"format": FORMAT, "version": VERSION, **header}, indent=1, allow_nan=False)
     with atomic_output(path) as stream, zipfile.ZipFile(_ForwardOnly(stream), "w") as archive:
-        archive.writestr(_member(_HEADER), text)
+        archive.compresslevel = 1
+        with archive.open(_HEADER, "w") as member:  # unlike writestr, this records no time
+            member.write(text.encode())
         for name, part in parts.items():
             array = np.asarray(part, part.dtype.newbyteorder("<"))
-            with archive.open(_member(f"{name}.npy"), "w", force_zip64=True) as member:
+            archive.compression = zipfile.ZIP_DEFLATED if name in packed else zipfile.ZIP_STORED
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(array))
                 content = array.ravel("A").view(np.uint8)
                 for start in range(0, len(content), _STEP):
@@ -39,7 +45,9 @@ def write(path: PathLike, header: Mapping[str, Any], parts: Mapping[str, np.ndar
                     release_pages(array)
 
 
-def read(path: PathLike, wanted: Collection[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def read(
+    path: PathLike, wanted: Callable[[str], bool]
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     """The header, and those of the `wanted` parts that the file holds."""
     try:
         with Path(path).open("rb") as file:
@@ -56,7 +64,7 @@ def damaged(path: PathLike, cause: object) -> ModelError:
 
 
 def _read_archive(
-    path: PathLike, stream: BinaryIO, wanted: Collection[str]
+    path: PathLike, stream: BinaryIO, wanted: Callable[[str], bool]
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     try:
         with zipfile.ZipFile(stream) as archive:
@@ -69,7 +77,7 @@ def _read_archive(
                     f"{path} is a version {header['version']} model and this Margrave reads up to "
                     f"version {VERSION}; upgrade Margrave"
                 )
-            present = [name for name in wanted if f"{name}.npy" in members]
+            present = filter(wanted, (name[:-4] for name in members if name.endswith(".npy")))
             return header, {name: _read_part(archive, name) for name in present}
     except ModelError:
         raise
@@ -83,14 +91,6 @@ def _read_part(archive: zipfile.ZipFile, name: str) -> np.ndarray:
         if member.read(1):  # the checksum is verified only at the member's end
             raise ValueError(f"{name} is longer than its shape")
     return array
-
-
-def _member(name: str) -> zipfile.ZipInfo:
-    """An entry that records neither the time nor the platform."""
-    info = zipfile.ZipInfo(name, date_time=(1980, 1, 1, 0, 0, 0))
-    info.create_system = 3
-    info.external_attr = 0o644 << 16
-    return info
 
 
 class _ForwardOnly(io.RawIOBase):

@@ -11,13 +11,43 @@ from typing import Any
 from margrave.errors import OptionError
 
 TASKS = ("classify",)
-LOSSES = ("squared_hinge", "hinge", "logistic")
-SOLVERS = ("auto", "dual", "newton", "block")
+LOSSES = ("squared_hinge", "hinge", "logistic", "squared")
+EXACT_SOLVERS = ("auto", "dual", "newton", "block")
+SOLVERS = (*EXACT_SOLVERS, "online")
+UPDATES = ("adaptive", "sgd")
+FORMATS = ("svmlight", "vw")
+
+# How an online learner learns; a model that is resumed keeps these.
+ONLINE_SETTINGS = (
+    *("loss", "bias", "update", "learning_rate", "power_t"),
+    *("gravity", "threshold", "truncate_every"),
+)
+# The solvers that take an option, for those that not all take.
+_TAKEN_BY = {
+    **dict.fromkeys(("C", "tol", "checkpoint"), EXACT_SOLVERS),
+    **dict.fromkeys(("blocks", "inner_passes"), ("block",)),
+    **dict.fromkeys((*ONLINE_SETTINGS[2:], "in_order", "state"), ("online",)),
+}
+_UNRECORDED = ("work_dir", "checkpoint", "format", "bits", "interactions")
 
 # With values up to float32's largest, costs in this range keep every sum finite in float64.
 COST_RANGE = 1e-30, 1e30
-MOST_THREADS = 1024
-MOST_BLOCKS = 4096
+_NUMBERS = {
+    "C": COST_RANGE,
+    "tol": (1e-15, 1),
+    "learning_rate": COST_RANGE,
+    "power_t": (0, 1),
+    "gravity": (0, 1e30),
+    "threshold": (0, math.inf),
+}
+_WHOLE_NUMBERS = {
+    "seed": (0, 2**63 - 1),
+    "passes": (1, 2**31 - 1),
+    "threads": (1, 1024),
+    "blocks": (1, 4096),
+    "inner_passes": (1, 10_000),
+    "truncate_every": (1, 2**31 - 1),
+}
 
 _SIZE = re.compile(r"([0-9]+(?:\.[0-9]*)?) ?([KMGT]?)(?:i?B)?", re.IGNORECASE)
 
@@ -27,7 +57,7 @@ class Options:
     """What to learn and how. `docs/python.md` describes each field."""
 
     task: str = "classify"
-    loss: str = "squared_hinge"
+    loss: Any = None  # logistic for the solver online, otherwise squared_hinge
     C: float = 1.0
     bias: bool = True
     class_weight: str | Mapping[Any, float] | None = None
@@ -41,23 +71,63 @@ class Options:
     checkpoint: Any = None
     blocks: int | None = None
     inner_passes: int | None = None
+    format: str | None = None
+    bits: int | None = None
+    interactions: Any = ()
+    update: str = "adaptive"
+    learning_rate: float | None = None
+    power_t: float = 0.5
+    gravity: float = 0.0
+    threshold: float | None = None
+    truncate_every: int = 1
+    in_order: bool = False
+    state: bool = True
 
     def __post_init__(self) -> None:
-        for name, choices in ("task", TASKS), ("loss", LOSSES), ("solver", SOLVERS):
-            if (value := getattr(self, name)) not in choices:
-                raise OptionError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-        if getattr(self.bias, "ndim", 0) or self.bias not in (True, False):
-            raise OptionError(f"bias must be True or False, not {self.bias!r}")
-        self._set("bias", bool(self.bias))
-        self._set("C", _number("C", self.C, *COST_RANGE))
-        self._set("tol", _number("tol", self.tol, 1e-15, 1))
-        self._set("seed", _whole("seed", self.seed, 0, 2**63 - 1))
-        limits = {"passes": 2**31 - 1, "inner_passes": 10_000}
-        for name, most in (limits | {"threads": MOST_THREADS, "blocks": MOST_BLOCKS}).items():
-            if (value := getattr(self, name)) is not None:
-                self._set(name, _whole(name, value, 1, most))
-        if self.solver != "block" and (self.blocks or self.inner_passes):
-            raise OptionError("blocks and inner_passes are options of the solver block")
+        if self.loss is None:
+            self._set("loss", "logistic" if self.solver == "online" else "squared_hinge")
+        choices = {"task": TASKS, "loss": LOSSES, "solver": SOLVERS, "update": UPDATES}
+        for name, known in choices.items():
+            if not isinstance(value := getattr(self, name), str) or value not in known:
+                raise OptionError(f"{name} must be one of {', '.join(known)}, not {value!r}")
+        for name in "bias", "in_order", "state":
+            if getattr(value := getattr(self, name), "ndim", 0) or value not in (True, False):
+                raise OptionError(f"{name} must be True or False, not {value!r}")
+            self._set(name, bool(value))
+        for name, limits in (_NUMBERS | _WHOLE_NUMBERS).items():
+            check = _number if name in _NUMBERS else _whole
+            if (value := getattr(self, name)) is not None or getattr(Options, name) is not None:
+                self._set(name, check(name, value, *limits))
+        self._check_others()
+        self._check_combination()
+
+    def _check_combination(self) -> None:
+        for name, solvers in _TAKEN_BY.items():
+            if self.solver not in solvers and self.is_set(name):
+                raise OptionError(
+                    f"{name} is not an option of the solver {self.solver}, "
+                    f"only of {', '.join(solvers)}"
+                )
+        if self.loss == "squared" and self.solver != "online":
+            raise OptionError("the loss squared needs the solver online")
+        if self.update != "sgd" and self.is_set("power_t"):
+            raise OptionError(
+                "power_t is an option of the update sgd; adaptive steps set their own"
+            )
+        if not self.gravity and (self.is_set("threshold") or self.is_set("truncate_every")):
+            raise OptionError("threshold and truncate_every have no effect without gravity")
+        if self.in_order and self.class_weight == "balanced":
+            raise OptionError("in_order cannot know the sizes of classes; give each a weight")
+
+    def is_set(self, name: str) -> bool:
+        """Whether an option differs from its default."""
+        return bool(getattr(self, name) != getattr(Options, name))
+
+    def _check_others(self) -> None:
+        if self.threshold == math.inf:
+            self._set("threshold", None)
+        if isinstance(self.interactions, str):
+            self._set("interactions", (self.interactions,))
         if self.memory is not None:
             self._set("memory", _size("memory", self.memory))
         for name in "work_dir", "checkpoint":
@@ -88,8 +158,12 @@ class Options:
         return cls(**options)
 
     def recorded(self) -> dict[str, Any]:
-        """What a model remembers, as JSON: everything but this machine's folders."""
-        recorded = {k: v for k, v in vars(self).items() if k not in ("work_dir", "checkpoint")}
+        """What a model remembers of the options that its solver takes, as JSON."""
+        recorded = {
+            name: value
+            for name, value in vars(self).items()
+            if name not in _UNRECORDED and self.solver in _TAKEN_BY.get(name, SOLVERS)
+        }
         if isinstance(self.class_weight, Mapping):
             recorded["class_weight"] = {str(name): w for name, w in self.class_weight.items()}
         return recorded
@@ -117,7 +191,7 @@ def _size(name: str, value: Any) -> int:
     return int(float(value))
 
 
-def _whole(name: str, value: Any, least: int, most: int) -> int:
+def _whole(name: str, value: Any, least: float, most: float) -> int:
     if not isinstance(value, Integral) or not least <= int(value) <= most:
         raise OptionError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
     return int(value)

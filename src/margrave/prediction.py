@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -14,7 +15,7 @@ from margrave.data.arrays import as_rows
 from margrave.data.features import IdTable
 from margrave.data.labels import Classes, number_of
 from margrave.data.reading import CHUNK_BYTES
-from margrave.data.sources import is_paths
+from margrave.data.sources import expand, is_paths
 from margrave.errors import DataError, ModelError, OptionError
 from margrave.kernels.rows import DenseRows, Rows
 from margrave.kernels.scoring import Scorer
@@ -35,6 +36,22 @@ class Batch(NamedTuple):
     unseen_labels: dict[str, int] | None = None  # rows by label
 
 
+@dataclass(frozen=True)
+class _Reading:
+    threads: int | None = None
+    format: str | None = None
+    ignore_id_zero: bool = False
+    progress: Progress | None = None
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and self.threads < 1:
+            raise OptionError(f"threads must be at least 1, not {self.threads}")
+
+    @cached_property
+    def cores(self) -> int:
+        return self.threads or available_cores()
+
+
 class Predictor:
     """A model's weights, laid out for the scoring kernel.
 
@@ -44,7 +61,7 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self._classes, self._ids, self._width = model.classes, model.ids, model.width
-        self._loss = model.options.get("loss")
+        self._loss, self._format = model.options.get("loss"), model.text_format
         self._by_id = _is_by_id(model.width, len(model.ids))
         weights = model.weights
         if self._by_id and len(model.ids) < model.width:
@@ -52,14 +69,7 @@ class Predictor:
             weights[model.ids] = model.weights
         self._scorer = Scorer(weights, model.bias)
 
-    def stream(
-        self,
-        output: Output,
-        data: Any,
-        threads: int | None = None,
-        ignore_id_zero: bool = False,
-        progress: Progress | None = None,
-    ) -> Iterator[np.ndarray]:
+    def stream(self, output: Output, data: Any, **reading: Any) -> Iterator[np.ndarray]:
         """The class numbers, scores or probabilities of each batch in turn."""
         if output == "probabilities" and self._loss != "logistic":
             raise ModelError(
@@ -67,36 +77,25 @@ class Predictor:
                 "ask for scores instead"
             )
         convert = {"classes": _winners, "scores": _per_class, "probabilities": _probabilities}
-        threads = _thread_count(threads)
-        batches = self._batches(data, None, False, threads, progress)
-        checked = batches if ignore_id_zero else self._refusing_shift(batches, is_paths(data))
-        return (convert[output](self._scores(batch.rows, threads)) for batch in checked)
+        how = _Reading(**reading)
+        batches = self._checked_batches(data, None, False, how)
+        return (convert[output](self._scores(batch.rows, how.cores)) for batch in batches)
 
-    def collect(
-        self, output: Output, data: Any, threads: int | None, ignore_id_zero: bool
-    ) -> np.ndarray:
+    def collect(self, output: Output, data: Any, **reading: Any) -> np.ndarray:
         """All of `stream` as one array."""
-        pieces = list(self.stream(output, data, threads, ignore_id_zero))
+        pieces = list(self.stream(output, data, **reading))
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
-    def evaluate(
-        self,
-        data: Any,
-        y: Any = None,
-        threads: int | None = None,
-        ignore_id_zero: bool = False,
-        progress: Progress | None = None,
-    ) -> Evaluation:
+    def evaluate(self, data: Any, y: Any = None, **reading: Any) -> Evaluation:
         from margrave.metrics import Tally
 
         if y is None and isinstance(data, tuple) and len(data) == 2 and not is_paths(data):
             data, y = data
-        threads = _thread_count(threads)
-        batches = self._batches(data, y, True, threads, progress)
+        how = _Reading(**reading)
         tally = Tally(self._classes.names)
-        for batch in batches if ignore_id_zero else self._refusing_shift(batches, is_paths(data)):
+        for batch in self._checked_batches(data, y, True, how):
             assert batch.truth is not None
-            scores = self._scores(batch.rows, threads)
+            scores = self._scores(batch.rows, how.cores)
             tally.add(batch.truth, _winners(scores), scores)
             tally.add_unseen_labels(batch.unseen_labels or {})
             tally.add_values(*self._count_unseen_values(batch.rows))
@@ -104,19 +103,32 @@ class Predictor:
             raise DataError("there are no rows to evaluate")
         return tally.result()
 
-    def _batches(
-        self, data: Any, y: Any, labelled: bool, threads: int, progress: Progress | None
-    ) -> Iterator[Batch]:
+    def _checked_batches(self, data: Any, y: Any, labelled: bool, how: _Reading) -> Iterator[Batch]:
+        batches = self._batches(data, y, labelled, how)
+        hashed = self._format.name == "vw"  # where any id is as likely as another
+        return (
+            batches
+            if how.ignore_id_zero or hashed
+            else self._refusing_shift(batches, is_paths(data))
+        )
+
+    def _batches(self, data: Any, y: Any, labelled: bool, how: _Reading) -> Iterator[Batch]:
         """The one place where any kind of data becomes rows."""
         if not is_paths(data):
-            yield self._matrix_batch(data, y, labelled, threads)
+            yield self._matrix_batch(data, y, labelled, how.cores)
             return
         if y is not None:
             raise DataError("files carry their own labels; pass y only with a matrix")
-        from margrave.data.inputs import open_paths
+        from margrave.data.inputs import format_of, open_paths
 
-        on_progress = progress.reading if progress else None
-        reader = open_paths(data, threads=threads, need_labels=labelled, on_progress=on_progress)
+        sources = expand(data)
+        reader = open_paths(
+            sources,
+            format_of(sources, how.format, remembered=self._format),
+            threads=how.cores,
+            need_labels=labelled,
+            on_progress=how.progress and how.progress.reading,
+        )
         labels = _FileLabels(self._classes)
         for chunk in reader:
             matched = labels.match(chunk.labels, reader.spellings) if labelled else ()
@@ -246,12 +258,6 @@ def _probabilities(scores: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore", under="ignore"):
         sigmoids = 1 / (np.exp(shift) + np.exp(shift - scores))
         return sigmoids / sigmoids.sum(axis=1, keepdims=True)
-
-
-def _thread_count(threads: int | None) -> int:
-    if threads is not None and threads < 1:
-        raise OptionError(f"threads must be at least 1, not {threads}")
-    return threads or available_cores()
 
 
 def _count_id_zero(rows: Rows) -> int:

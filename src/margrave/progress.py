@@ -7,6 +7,9 @@ class Progress:
     def reading(self, done: int, total: int | None) -> None:
         """`done` bytes of input have been read, of `total` if that is known."""
 
+    def learning(self, passes: int, rows: int, loss: float) -> None:
+        """The online solver's pass, the rows of all passes, and this pass's progressive loss."""
+
     def training(self, passes: int, gap: float, finished: int, lanes: int, rows: float) -> None:
         """The most passes made for any class, the worst gap, and the classes finished.
 

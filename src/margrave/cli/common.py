@@ -1,6 +1,11 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Callable
+from typing import Any
+
 import click
+
+from margrave.options import FORMATS
 
 model_argument = click.argument("model_path", metavar="MODEL")
 data_argument = click.argument("data", nargs=-1, required=True)
@@ -12,6 +17,11 @@ memory_option = click.option(
     metavar="SIZE",
     help="The most memory to use, such as 512M or 4G.  [default: half of what is available]",
 )
+format_option = click.option(
+    "--format",
+    type=click.Choice(FORMATS),
+    help="The format of text.  [default: the model's, or vw for .vw files, or svmlight]",
+)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
 )
@@ -21,3 +31,27 @@ ignore_id_zero_option = click.option(
     is_flag=True,
     help="Accept test rows that use id 0 though training did not; it usually means shifted ids.",
 )
+
+
+def all_of(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """One decorator that adds several options."""
+
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+text_options = all_of(
+    format_option,
+    click.option("--bits", type=int, metavar="B", help="vw: the bits of a hash.  [default: 18]"),
+    click.option(
+        "--interactions",
+        multiple=True,
+        metavar="ab",
+        help="vw: cross two namespaces, named by their first characters (repeatable).",
+    ),
+)
+reading_options = all_of(format_option, ignore_id_zero_option, threads_option)

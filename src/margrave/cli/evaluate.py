@@ -1,5 +1,7 @@
 """`margrave evaluate`"""
 
+from typing import Any
+
 import click
 
 from margrave.cli import common
@@ -9,17 +11,11 @@ from margrave.cli.output import describe_evaluation, print_json, print_table
 @click.command(short_help="Measure a model on labelled data.")
 @common.model_argument
 @common.data_argument
-@common.ignore_id_zero_option
-@common.threads_option
+@common.reading_options
 @common.json_option
 @common.quiet_option
 def evaluate(
-    model_path: str,
-    data: tuple[str, ...],
-    ignore_id_zero: bool,
-    threads: int | None,
-    as_json: bool,
-    quiet: bool,
+    model_path: str, data: tuple[str, ...], as_json: bool, quiet: bool, **reading: Any
 ) -> None:
     """Print MODEL's accuracy, macro-F1, per-class table and, for two classes, AUC on DATA.
 
@@ -33,9 +29,9 @@ def evaluate(
     from margrave.cli.progress import showing_progress
     from margrave.model import load
 
-    model = load(model_path)
+    model = load(model_path, state=False)
     with showing_progress(quiet) as progress:
-        result = model.predictor.evaluate(data, None, threads, ignore_id_zero, progress)
+        result = model.evaluate(data, progress=progress, **reading)
     if as_json:
         print_json(result.summary())
         return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -35,16 +36,22 @@ def inspect(model_path: str, top: int, as_json: bool) -> None:
     """
     from margrave.model import load
 
-    model = load(model_path)
+    model = load(model_path, state=False)
     names, certificate = model.classes.names, model.certificate
     classes = {name: _describe_class(model, number, top) for number, name in enumerate(names)}
     if as_json:
         proof = certificate and certificate.summary()
-        sizes = {"width": model.width, "features": len(model.ids)}
+        sizes = {
+            "width": model.width,
+            "features": len(model.ids),
+            "text_format": asdict(model.text_format),
+        }
         print_json({**sizes, "options": model.options, "certificate": proof, "classes": classes})
         return
     features = counted(len(model.ids), "feature", "features")
     click.echo(f"{len(names):,} classes, {features} in use, width {model.width:,}")
+    zeros = 1 - int((model.weights != 0).sum()) / max(model.weights.size, 1)
+    click.echo(f"Made from {model.text_format}; {zeros:.1%} of the weights are zero")
     options = (f"{name}={_spell(value)}" for name, value in model.options.items())
     click.echo(f"Options: {' '.join(options)}")
     if certificate:

@@ -45,11 +45,13 @@ def counted(count: int, singular: str, plural: str) -> str:
 
 
 def describe_certificate(certificate: Certificate) -> str:
+    passes = f"{counted(certificate.passes, 'pass', 'passes')} ({certificate.solver})"
+    if certificate.converged is None:
+        figures = (f"{name.replace('_', ' ')} {x:.4g}" for name, x in certificate.figures.items())
+        return f"Made {passes}: {', '.join(figures)}"
     outcome = "Converged" if certificate.converged else "Stopped short"
-    return (
-        f"{outcome} after {counted(certificate.passes, 'pass', 'passes')} "
-        f"({certificate.solver}): objective {certificate.objective:.7g}, gap {certificate.gap:.1e}"
-    )
+    proof = f"objective {certificate.objective:.7g}, gap {certificate.gap:.1e}"
+    return f"{outcome} after {passes}: {proof}"
 
 
 def describe_evaluation(result: Evaluation) -> str:

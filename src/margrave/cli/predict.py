@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -24,8 +24,7 @@ if TYPE_CHECKING:
 )
 @click.option("--scores", is_flag=True, help="Write every class's score, under a header.")
 @click.option("--probabilities", is_flag=True, help="Likewise, a logistic model's probabilities.")
-@common.ignore_id_zero_option
-@common.threads_option
+@common.reading_options
 @common.quiet_option
 def predict(
     model_path: str,
@@ -33,9 +32,8 @@ def predict(
     output: str,
     scores: bool,
     probabilities: bool,
-    ignore_id_zero: bool,
-    threads: int | None,
     quiet: bool,
+    **reading: Any,
 ) -> None:
     """Write MODEL's label for each row of DATA, one a line, in order.
 
@@ -59,8 +57,8 @@ def predict(
     from margrave.threads import available_cores
 
     check_output(output, [model_path, *expand(data)])
-    model = load(model_path)
-    threads = threads or available_cores()
+    model = load(model_path, state=False)
+    threads = reading["threads"] or available_cores()
     kind: Output = "scores" if scores else "probabilities" if probabilities else "classes"
     names = [name.encode(errors="surrogateescape") for name in model.classes.names]
     label_lines = np.array([name + b"\n" for name in names], dtype=object)
@@ -71,7 +69,7 @@ def predict(
         showing_progress(quiet, bars=not is_standard_output(output)) as progress,
         atomic_output(output) as stream,
     ):
-        for batch in model.predictor.stream(kind, data, threads, ignore_id_zero, progress):
+        for batch in model.predictor.stream(kind, data, progress=progress, **reading):
             stream.write(header)  # held back until now, so that bad input writes nothing
             header = b""
             if kind == "classes":

@@ -37,7 +37,7 @@ class _Display(Progress):
 
     def __init__(self) -> None:
         self._next_time: dict[str, float] = {}
-        self._read_until = time.monotonic()
+        self._started = self._read_until = time.monotonic()
 
     def reading(self, done: int, total: int | None) -> None:
         self._read_until = time.monotonic()
@@ -48,11 +48,15 @@ class _Display(Progress):
 
     def training(self, passes: int, gap: float, finished: int, lanes: int, rows: float) -> None:
         if self._due("Training", finished=finished == lanes):
-            speed = rows / max(time.monotonic() - self._read_until, 1e-6)
-            detail = f"pass {passes}, gap {gap:.1e}, {float(f'{speed:.2g}'):,.0f} rows/s"
+            detail = f"pass {passes}, gap {gap:.1e}, {_speed(rows, self._read_until)}"
             if lanes > 1:
                 detail += f", {finished} of {lanes} classes done"
             self._show("Training", finished, lanes if lanes > 1 else None, detail)
+
+    def learning(self, passes: int, rows: int, loss: float) -> None:
+        if self._due("Training", finished=False):
+            detail = f"pass {passes}, {rows:,} rows, progressive loss {loss:.4g}"
+            self._show("Training", 0, None, f"{detail}, {_speed(rows, self._started)}")
 
     def _due(self, stage: str, finished: bool) -> bool:
         now = time.monotonic()
@@ -63,6 +67,11 @@ class _Display(Progress):
 
     def _show(self, stage: str, done: int, total: int | None, detail: str) -> None:
         raise NotImplementedError
+
+
+def _speed(rows: float, since: float) -> str:
+    speed = rows / max(time.monotonic() - since, 1e-6)
+    return f"{float(f'{speed:.2g}'):,.0f} rows/s"
 
 
 class _Lines(_Display):

@@ -13,6 +13,7 @@ from margrave.options import Options
 @common.data_argument
 @click.option("-o", "--output", required=True, metavar="STORE", help="The store file to write.")
 @click.option("--blocks", type=int, metavar="M", help="The blocks for --solver block.")
+@common.text_options
 @common.memory_option
 @common.threads_option
 @common.quiet_option

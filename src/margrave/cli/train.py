@@ -2,69 +2,39 @@
 
 from __future__ import annotations
 
-import os
+import signal
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
+from click.core import ParameterSource
 
-from margrave.cli import common
+from margrave.cli import common, train_options
 from margrave.cli.output import counted, describe_certificate, describe_evaluation, print_json
-from margrave.errors import ConvergenceWarning
-from margrave.options import LOSSES, SOLVERS, TASKS, Options
+from margrave.errors import ConvergenceWarning, DataError, StreamError
 
 if TYPE_CHECKING:
     from margrave.model import Model
+    from margrave.training.run import Run
 
 STOPPED_SHORT = 3  # the exit status of a run that did not reach its tolerance
-
-
-def _parse_class_weight(
-    _context: click.Context, _option: click.Parameter, given: tuple[str, ...]
-) -> str | dict[str, float] | None:
-    if given == ("balanced",):
-        return "balanced"
-    weights = {}
-    for pair in (pair for value in given for pair in value.split(",")):
-        label, _, weight = os.fsencode(pair).decode(errors="replace").rpartition("=")
-        if not label:
-            raise click.BadParameter(f"expected LABEL=W, or 'balanced' alone, not {pair!r}")
-        if label in weights:
-            raise click.BadParameter(f"the label {label!r} is given twice")
-        try:
-            weights[label] = float(weight)
-        except ValueError:
-            raise click.BadParameter(f"the weight {weight!r} is not a number") from None
-    return weights or None
 
 
 @click.command(short_help="Train a model.", context_settings={"show_default": True})
 @common.data_argument
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
 @click.option("--test", metavar="FILE", help="Evaluate on this data after training.")
-@click.option("--task", type=click.Choice(TASKS), default=Options.task, help="What to learn.")
-@click.option("--loss", type=click.Choice(LOSSES), default=Options.loss, help="The loss.")
-@click.option("-C", "C", default=Options.C, help="The weight of the loss; less regularises more.")
-@click.option("--bias/--no-bias", default=Options.bias, help="Add a constant feature of value 1.")
-@click.option(
-    "--class-weight",
-    multiple=True,
-    callback=_parse_class_weight,
-    metavar="balanced|LABEL=W",
-    help="Weigh classes inversely to their size, or weigh one by W (repeatable).",
-)
 @click.option("--weights", metavar="FILE", help="Row weights, one a line.")
-@click.option("--solver", type=click.Choice(SOLVERS), default=Options.solver, help="The method.")
-@click.option("--tol", default=Options.tol, help="Stop at this relative duality gap.")
-@click.option("--passes", type=int, metavar="N", help="Stop after N passes, converged or not.")
-@common.threads_option
-@click.option("--seed", default=Options.seed, metavar="N", help="Seeds the order of the rows.")
-@common.memory_option
-@click.option("--work-dir", metavar="DIR", help="Holds the data that does not fit in memory.")
-@click.option("--checkpoint", metavar="DIR", help="Save each pass here, and go on from the last.")
-@click.option("--blocks", type=int, metavar="M", help="The blocks of --solver block.")
-@click.option("--inner-passes", type=int, metavar="N", help="Its sweeps of each.  [default: 3]")
+@train_options.problem
+@train_options.solving
+@train_options.online
+@click.option("--validation", metavar="FILE", help="online: stop early, and keep the best pass.")
+@click.option("--resume", metavar="MODEL", help="online: go on from this model.")
+@common.text_options
 @common.ignore_id_zero_option
 @common.json_option
 @common.quiet_option
@@ -73,6 +43,8 @@ def train(
     output: str,
     test: str | None,
     weights: str | None,
+    validation: str | None,
+    resume: str | None,
     ignore_id_zero: bool,
     as_json: bool,
     quiet: bool,
@@ -80,8 +52,8 @@ def train(
 ) -> None:
     """Train a linear classifier on DATA and write it to MODEL.
 
-    DATA is SVMlight text (files, globs or URLs, plain or compressed, or - for standard input) or a
-    store. What does not fit in --memory streams from disk, to the same optimum.
+    DATA is SVMlight or Vowpal Wabbit text (files, globs or URLs, plain or compressed, or - for
+    standard input), or a store. What does not fit in --memory streams from disk.
     A run that cannot reach --tol still writes its model, and exits with status 3.
 
     \b
@@ -90,21 +62,27 @@ def train(
       margrave train big.svm -o big.model --memory 512M --checkpoint big.state
       margrave train 'parts/*.svm.gz' -o spam.model --loss logistic -C 10
       margrave train rare.svm -o rare.model --class-weight balanced --json
+      tail -f clicks.vw | margrave train - -o clicks.model --format vw --solver online --in-order
     """
-    from margrave import training
     from margrave.cli.progress import showing_progress
     from margrave.data.budget import peak_memory
+    from margrave.data.sources import expand
     from margrave.files import is_standard_output
+    from margrave.training import Run, carry_out
 
-    _check_files(data, test, weights, output)
+    _check_files((*data, weights), (test, validation), output)
+    source_of = click.get_current_context().get_parameter_source
+    given = {k: value for k, value in options.items() if source_of(k) != ParameterSource.DEFAULT}
     model_on_stdout = is_standard_output(output)
     if as_json and model_on_stdout:
         raise click.UsageError("the model and --json cannot share standard output")
 
     with showing_progress(quiet) as progress, warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", ConvergenceWarning)
-        run = training.Run(Options(**options), progress, True, then_test=test is not None)
-        model = run.train(data, None, weights)
+        run = Run.of(given, progress, validation, resume, whole_process=True)
+        run.then_test = test is not None
+        with _ending_gently(run) as signals, _rescuing(output):
+            model = carry_out(run, data, None, weights)
     model.save(output)
     for warning in raised:
         click.echo(f"Warning: {warning.message}", err=True)
@@ -115,8 +93,8 @@ def train(
         click.echo(_describe_training(model, output), err=model_on_stdout)
     if test is not None:
         with showing_progress(quiet) as progress:
-            result = model.predictor.evaluate(
-                test, None, options["threads"], ignore_id_zero, progress
+            result = model.evaluate(
+                test, threads=run.threads, ignore_id_zero=ignore_id_zero, progress=progress
             )
         report["test"] = result.summary()
         if not as_json:
@@ -125,18 +103,59 @@ def train(
         print_json(report | {"peak_memory": peak_memory()})
     if any(issubclass(warning.category, ConvergenceWarning) for warning in raised):
         raise click.exceptions.Exit(STOPPED_SHORT)
+    if signals and all(Path(source).is_file() for source in expand(data)):
+        signal.raise_signal(signals[0])  # a pipe may have no other end, but files were cut short
 
 
-def _check_files(data: tuple[str, ...], test: str | None, weights: str | None, output: str) -> None:
+@contextmanager
+def _ending_gently(run: Run) -> Iterator[list[int]]:
+    """While a run can end with what it has learned, the first Ctrl-C or SIGTERM makes it do so."""
+    received: list[int] = []
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    usual = {
+        number: usual[number]
+        for number in usual
+        if run.options.in_order and callable(usual[number])
+    }
+
+    def handle(number: int, frame: Any) -> None:
+        if not run.stop_reading:
+            cast(Any, usual)[number](number, frame)
+        elif not received:
+            received.append(number)
+            run.stop_reading()
+
+    try:
+        for number in usual:
+            signal.signal(number, handle)
+        yield received
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _rescuing(output: str) -> Iterator[None]:
+    """Keep what was learned from a pipe before a bad line, without replacing any file."""
+    try:
+        yield
+    except StreamError as error:
+        names = (f"{output}.rescued{f'-{number}' * (number > 1)}" for number in count(1))
+        name = next(name for name in names if not Path(name).exists())
+        cast("Model", error.model).save(name)
+        raise DataError(f"{error}; what was learned before it is in {name}") from None
+
+
+def _check_files(first: tuple[str | None, ...], later: tuple[str | None, ...], output: str) -> None:
     """Refuse now what would otherwise fail only after the work is done."""
     from margrave.data.sources import Stream, expand
     from margrave.files import check_output
 
-    inputs = expand([path for path in (*data, test, weights) if path is not None])
+    inputs = expand([path for path in (*first, *later) if path is not None])
     if inputs.count("-") > 1:
         raise click.UsageError("standard input (-) can be read only once")
     check_output(output, inputs)
-    for source in expand(test) if test is not None else ():
+    for source in (source for path in later if path is not None for source in expand(path)):
         if source != "-" and not Path(source).is_fifo():  # a pipe can be opened only once
             with Stream(source):
                 pass

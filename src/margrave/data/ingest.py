@@ -47,7 +47,7 @@ class Intake:
 
     def _numbered(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         for chunk in chunks:
-            self.numbering.number(chunk)
+            self.numbering.number(chunk.rows.ids, chunk.width)
             if self.numbering.peak_bytes > self._budget.reading_room:
                 features = self.numbering.estimate_with(chunks)
                 raise self._budget.refusal(FEATURE_BYTES * features, "so many features")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,9 +13,9 @@ from margrave.data.buffer import nonzeros
 from margrave.data.chunks import Chunk
 from margrave.data.disk import Disk
 from margrave.data.labels import Classes, classes_in_slices
+from margrave.data.readers import TextFormat, choose, open_reader
 from margrave.data.sources import Paths, expand, is_paths
 from margrave.data.store import Store, is_store
-from margrave.data.svmlight import SvmlightReader
 from margrave.data.weighting import checked_row_weights, weight_array
 from margrave.errors import DataError
 
@@ -32,29 +32,58 @@ class Reader(Protocol):
 
     def __iter__(self) -> Iterator[Chunk]: ...
 
+    def stop(self) -> None:
+        """End the iteration soon."""
 
-def open_paths(paths: Paths, disk: Disk | None = None, **options: Any) -> Reader:
+
+def format_of(
+    sources: list[str], format: str | None = None, bits: int | None = None,
+    interactions: Iterable[str] = (), remembered: TextFormat | None = None,
+) -> TextFormat:  # fmt: skip
+    """How to read some sources. Stores bring their own format, unless a model remembers one."""
+    if remembered is None and (store := next(filter(is_store, sources), None)):
+        remembered = TextFormat(**Store.open(store, Disk(None)).header["format"])
+    return choose(sources, format, bits, interactions, remembered)
+
+
+def open_store(source: str, text_format: TextFormat, disk: Disk) -> Store:
+    store = Store.open(source, disk)
+    if (own := TextFormat(**store.header["format"])) != text_format:
+        raise DataError(f"the store {source} was made from {own}, but {text_format} is needed")
+    return store
+
+
+def open_paths(
+    paths: Paths, text_format: TextFormat | None = None, disk: Disk | None = None, **options: Any
+) -> Reader:
     """A reader of text files, stores or both. The options are those of the text readers."""
     sources = expand(paths)
+    text_format = text_format or format_of(sources)
     if any(map(is_store, sources)):
-        return _WithStores(sources, disk or Disk(None), options)
-    return SvmlightReader(sources, **options)
+        return _WithStores(sources, text_format, disk or Disk(None), options)
+    return open_reader(sources, text_format, **options)
 
 
 class _WithStores:
-    def __init__(self, sources: list[str], disk: Disk, options: dict[str, Any]) -> None:
-        self.sources, self._options = sources, options
-        self._stores = {source: Store.open(source, disk) for source in sources if is_store(source)}
+    def __init__(
+        self, sources: list[str], text_format: TextFormat, disk: Disk, options: dict[str, Any]
+    ) -> None:
+        self.sources, self._format, self._options = sources, text_format, options
+        self._stores = {s: open_store(s, text_format, disk) for s in sources if is_store(s)}
         if options.get("query_id") is True:
             raise DataError(f"{next(iter(self._stores))} is a store, and holds no qids")
         self._numbers: dict[str, int] = {}
         self.spellings: list[str] = []
         self.first_unlabelled: str | None = None
+        self._stopped = False
+
+    def stop(self) -> None:
+        self._stopped = True
 
     def __iter__(self) -> Iterator[Chunk]:
         for stored, sources in groupby(self.sources, self._stores.__contains__):
             if not stored:
-                reader = SvmlightReader(list(sources), **self._options)
+                reader = open_reader(list(sources), self._format, **self._options)
                 yield from self._relabelled(reader, reader.spellings)
                 self.first_unlabelled = self.first_unlabelled or reader.first_unlabelled
                 continue
@@ -67,7 +96,7 @@ class _WithStores:
 
     def _relabelled(self, chunks: Iterable[Chunk], spellings: list[str]) -> Iterator[Chunk]:
         numbers = np.array([-1], np.int32)  # the last serves rows with no label
-        for chunk in chunks:
+        for chunk in takewhile(lambda _: not self._stopped, chunks):
             if new := spellings[len(numbers) - 1 :]:
                 numbers = np.insert(numbers, -1, [self._number(spelling) for spelling in new])
             yield replace(chunk, labels=numbers.take(chunk.labels))

@@ -82,6 +82,15 @@ class Classes:
         kept = np.flatnonzero(keep)
         return Classes(tuple(self.names[index] for index in kept), self.values[kept])
 
+    def joined(self, other: "Classes") -> "Classes":
+        """These classes and the other's. Those already here keep their spelling."""
+        if not self.names:
+            return other
+        as_text = "U" in (self.values.dtype.kind, other.values.dtype.kind)
+        both, _ = classes_of_spellings(self.names + other.names, as_text)
+        same = both.names == self.names and as_text == (self.values.dtype.kind == "U")
+        return self if same else both
+
     def match_spellings(self, spellings: Sequence[str]) -> np.ndarray:
         """The class of each spelling, or -1."""
         index: dict[object, int] = {name: place for place, name in enumerate(self.names)}
@@ -99,10 +108,12 @@ class Classes:
         return self.match_spellings([_spell(value) for value in values]).take(places)
 
 
-def classes_of_spellings(spellings: Sequence[str]) -> tuple[Classes, np.ndarray]:
+def classes_of_spellings(
+    spellings: Sequence[str], as_text: bool = False
+) -> tuple[Classes, np.ndarray]:
     """The classes that labels from a file stand for, and the class of each spelling."""
     numbers = [number_of(spelling) for spelling in spellings]
-    as_text = None in numbers
+    as_text = as_text or None in numbers
     keys: Sequence[Any] = spellings if as_text else numbers
     first_spelling = dict(zip(reversed(keys), reversed(spellings), strict=True))
     ordered = sorted(first_spelling)

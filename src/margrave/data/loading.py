@@ -1,7 +1,7 @@
 """From what users pass as data to a training set: in memory if it fits, otherwise streamed."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +13,18 @@ from margrave.data.chunks import Chunk
 from margrave.data.dataset import Dataset, ResidentDataset, Shape
 from margrave.data.disk import Disk
 from margrave.data.ingest import Intake
-from margrave.data.inputs import MatrixChunks, check_count, open_paths, weight_parts, with_weights
+from margrave.data.inputs import (
+    MatrixChunks,
+    Reader,
+    check_count,
+    format_of,
+    open_paths,
+    open_store,
+    weight_parts,
+    with_weights,
+)
 from margrave.data.labels import Classes, classes_of_array, classes_of_spellings
+from margrave.data.readers import TextFormat
 from margrave.data.sources import display_name, expand, is_paths
 from margrave.data.store import Store, is_store
 from margrave.data.store_writer import StoreWriter
@@ -22,14 +32,13 @@ from margrave.data.streamed import StreamedDataset
 from margrave.data.survey import Columns, compact, measure
 from margrave.data.weighting import Tally, Weighting, weigh
 from margrave.errors import DataError, OptionError
-from margrave.kernels.rows import Rows
 from margrave.options import Options
 from margrave.progress import Progress
 
 _ROW_BYTES = 40  # a resident row's offset, label, class and weights, and finding them
 _COLUMN_BYTES = 12  # a feature's id, twice, and its position
 
-# The classes, and the class of each label. A stream knows them only when it has ended.
+# The classes, and the class of each label. A stream knows those that have come so far.
 FindClasses = Callable[[], tuple[Classes, np.ndarray]]
 
 
@@ -38,6 +47,15 @@ class TrainingSet(NamedTuple):
     weighting: Weighting
     columns: Columns
     width: int
+    text_format: TextFormat
+
+
+class Stream(NamedTuple):
+    """Rows that have not been read yet, with their weights."""
+
+    chunks: Iterable[Chunk]
+    find_classes: FindClasses
+    reader: Reader | None  # None for a matrix
 
 
 @dataclass
@@ -48,71 +66,112 @@ class Loader:
     threads: int
     progress: Progress
     solver_bytes: Callable[[Shape, int], int]  # what solving in memory takes, for so many classes
-    _name: str = "y"
+    known: Classes | None = None  # the classes and format of a model that is resumed
+    text_format: TextFormat | None = None
+    name: str = "y"
 
     def load(self, data: Any, y: Any, weights: Any) -> TrainingSet:
+        sources, matrix, y = self._identify(data, y)
+        if matrix is not None:
+            loaded = self._load_matrix(matrix, y, weights)
+        else:
+            direct = len(sources) == 1 and weights is None and is_store(sources[0])
+            loaded = self._open_store(sources[0]) if direct else None
+        return loaded or self._load_stream(self._stream(sources, matrix, y, weights, False))
+
+    def stream(self, data: Any, y: Any, weights: Any, prompt: bool) -> Stream:
+        """The rows in their order. With `prompt`, those of a pipe come as they arrive."""
+        return self._stream(*self._identify(data, y), weights, prompt)
+
+    def spool(self, intake: Intake, held: list[Chunk], find: FindClasses) -> Store:
+        """Write what was held, and the rest of a stream, to a temporary store."""
+        file = self.disk.temporary()
+        writer = StoreWriter(file.append, self.budget.piece_bytes, self.options.blocks)
+        intake.store(writer, held, lambda: {"spellings": [""] * len(find()[1])})
+        return Store(file)
+
+    @property
+    def format(self) -> TextFormat:
+        return self.text_format or TextFormat()
+
+    def _identify(self, data: Any, y: Any) -> tuple[list[str], Any, Any]:
+        """The sources, or else the matrix and its labels."""
+        text = self.options.format, self.options.bits, self.options.interactions
         if is_paths(data):
             if y is not None:
                 raise OptionError("files carry their own labels, so y must not be given")
-            return self._load_paths(expand(data), weights)
+            sources = expand(data)
+            self.name = display_name(sources[0]) if len(sources) == 1 else "the data"
+            self.text_format = format_of(sources, *text, self.text_format)
+            return sources, None, None
+        if any(text):
+            raise OptionError("format, bits and interactions apply to text files, not to a matrix")
         if y is None:
             if not isinstance(data, tuple | list) or len(data) != 2:
                 raise OptionError("a matrix needs labels: pass X and y")
             data, y = data
-        return self._load_matrix(as_matrix(data), y, weights)
-
-    def _load_paths(self, sources: list[str], weights: Any) -> TrainingSet:
-        self._name = display_name(sources[0]) if len(sources) == 1 else "the data"
-        if len(sources) == 1 and weights is None and is_store(sources[0]):
-            store = Store.open(sources[0], self.disk)
-            streamed = self._streamed(store, lambda: classes_of_spellings(store.spellings))
-            shape = streamed.data.shape
-            size = 8 * shape.entries + _ROW_BYTES * shape.rows
-            if size > self.budget.reading_room or not self._fits(size, shape, streamed.weighting):
-                return streamed
-        reader = open_paths(
-            sources,
-            self.disk,
-            threads=self.budget.reading_threads(self.threads),
-            chunk_bytes=self.budget.piece_bytes,
-            on_progress=self.progress.reading,
-        )
-        return self._load_chunks(reader, weights, lambda: classes_of_spellings(reader.spellings))
-
-    def _load_matrix(self, matrix: Any, y: Any, weights: Any) -> TrainingSet:
-        if not matrix.shape[0]:
+        if not (matrix := as_matrix(data)).shape[0]:
             raise DataError("the matrix has no rows")
-        size = conversion_bytes(matrix) + _ROW_BYTES * matrix.shape[0]
-        if size <= self.budget.reading_room:
-            rows, width = as_rows(matrix, self.threads)
-            classes, labels = classes_of_array(y)
-            check_count(rows.size(), len(labels), "labels")
-            given = None if weights is None else np.concatenate(list(weight_parts(weights)))
-            check_count(rows.size(), len(labels if given is None else given), "weights")
-            weighting = self._weigh(classes, np.arange(len(classes)), Tally.of(labels, given, 0))
-            rows, columns = compact(rows, width, self.threads)
-            if resident := self._resident(rows, labels, given, weighting, columns, size):
-                return TrainingSet(resident, weighting, columns, width)
-            del rows, labels, given, columns
-        chunks = MatrixChunks(matrix, y, self.budget.piece_bytes)
-        numbers = np.arange(len(chunks.classes))
-        return self._load_chunks(chunks, weights, lambda: (chunks.classes, numbers))
+        return [], matrix, y
 
-    def _load_chunks(self, chunks: Iterable[Chunk], weights: Any, find: FindClasses) -> TrainingSet:
-        intake = Intake(chunks if weights is None else with_weights(chunks, weights), self.budget)
+    def _stream(
+        self, sources: list[str], matrix: Any, y: Any, weights: Any, prompt: bool
+    ) -> Stream:
+        if matrix is not None:
+            slices = MatrixChunks(matrix, y, self.budget.piece_bytes)
+            stream = Stream(slices, lambda: (slices.classes, np.arange(len(slices.classes))), None)
+        else:
+            reader = open_paths(
+                sources,
+                self.format,
+                self.disk,
+                threads=self.budget.reading_threads(self.threads),
+                chunk_bytes=self.budget.piece_bytes,
+                prompt=prompt,
+                on_progress=self.progress.reading,
+            )
+            stream = Stream(reader, lambda: classes_of_spellings(reader.spellings), reader)
+        if weights is None:
+            return stream
+        return stream._replace(chunks=with_weights(stream.chunks, weights))
+
+    def _open_store(self, source: str) -> TrainingSet | None:
+        """A store as it is, unless its rows are better off in memory."""
+        store = open_store(source, self.format, self.disk)
+        streamed = self._streamed(store, lambda: classes_of_spellings(store.spellings))
+        shape = streamed.data.shape
+        size = 8 * shape.entries + _ROW_BYTES * shape.rows
+        fits = size <= self.budget.reading_room and self._fits(size, shape, streamed.weighting)
+        return None if fits and self.options.solver != "online" else streamed
+
+    def _load_matrix(self, matrix: Any, y: Any, weights: Any) -> TrainingSet | None:
+        """A matrix in its own memory, if there is room to solve there."""
+        size = conversion_bytes(matrix) + _ROW_BYTES * matrix.shape[0]
+        if size > self.budget.reading_room:
+            return None
+        rows: Any
+        rows, width = as_rows(matrix, self.threads)
+        classes, labels = classes_of_array(y)
+        check_count(rows.size(), len(labels), "labels")
+        given = None if weights is None else np.concatenate(list(weight_parts(weights)))
+        check_count(rows.size(), len(labels if given is None else given), "weights")
+        weighting = self._weigh(classes, np.arange(len(classes)), Tally.of(labels, given, 0))
+        rows, columns = compact(rows, width, self.threads)
+        return self._resident(Chunk(rows, labels, None, width, given), weighting, columns, size)
+
+    def _load_stream(self, stream: Stream) -> TrainingSet:
+        intake, find = Intake(stream.chunks, self.budget), stream.find_classes
         held = [intake.hold()]
         if intake.ended and (loaded := self._keep(held[0], intake.numbering.ids, find)):
             return loaded
-        file = self.disk.temporary()
-        writer = StoreWriter(file.append, self.budget.piece_bytes, self.options.blocks)
-        intake.store(writer, held, lambda: {"spellings": [""] * len(find()[1])})
-        del intake, writer
-        return self._streamed(Store(file), find)
+        store = self.spool(intake, held, find)
+        del intake
+        return self._streamed(store, find)
 
     def _keep(self, chunk: Chunk, ids: np.ndarray, find: FindClasses) -> TrainingSet | None:
         """Rows that are all in memory as a training set, if there is room to solve there."""
         weighting = self._weigh(*find(), Tally.of(chunk.labels, chunk.weights, 0))
-        rows: Rows = chunk.rows
+        rows: Any = chunk.rows
         size = 8 * rows.values.size + _ROW_BYTES * len(chunk)
         if looks_dense(len(chunk), rows.values.size, len(ids)):
             dense_size = 4 * len(ids) * len(chunk)
@@ -120,19 +179,19 @@ class Loader:
                 return None
             size += dense_size - 8 * rows.values.size
             rows = take_rows(rows, np.arange(len(chunk), dtype=np.uint32), len(ids))
-        columns = Columns.of_numbered(ids)
-        resident = self._resident(rows, chunk.labels, chunk.weights, weighting, columns, size)
-        return TrainingSet(resident, weighting, columns, chunk.width) if resident else None
+        return self._resident(replace(chunk, rows=rows), weighting, Columns.of_numbered(ids), size)
 
     def _resident(
-        self, rows: Rows, labels: np.ndarray, weights: np.ndarray | None, weighting: Weighting,
-        columns: Columns, size: int,
-    ) -> Dataset | None:  # fmt: skip
-        shape = measure(rows, columns.features, weighting.heaviest, self.threads)
+        self, chunk: Chunk, weighting: Weighting, columns: Columns, size: int
+    ) -> TrainingSet | None:
+        shape = measure(chunk.rows, columns.features, weighting.heaviest, self.threads)
         if not self._fits(size, shape, weighting):
             return None
         room = self.budget.spare - size - _COLUMN_BYTES * shape.features
-        return ResidentDataset(weighting.block(rows, labels, weights), shape, room)
+        data = ResidentDataset(
+            weighting.block(chunk.rows, chunk.labels, chunk.weights), shape, room
+        )
+        return TrainingSet(data, weighting, columns, chunk.width, self.format)
 
     def _fits(self, size: int, shape: Shape, weighting: Weighting) -> bool:
         size += _COLUMN_BYTES * shape.features + self.solver_bytes(shape, len(weighting.classes))
@@ -144,7 +203,9 @@ class Loader:
         data = StreamedDataset.of(
             store, weighting, self.disk, room, self.budget.piece_bytes, self.options.seed
         )
-        return TrainingSet(data, weighting, columns, store.width)
+        return TrainingSet(data, weighting, columns, store.width, self.format)
 
     def _weigh(self, classes: Classes, class_of_label: np.ndarray, tally: Tally) -> Weighting:
-        return weigh(classes, class_of_label, tally, self.options.class_weight, self._name)
+        return weigh(
+            classes, class_of_label, tally, self.options.class_weight, self.name, self.known
+        )

@@ -68,10 +68,10 @@ class Numbering:
             return 3 * self._table.nbytes
         return 4 * self._table.bound + 20 * len(self)
 
-    def number(self, chunk: Chunk) -> None:
-        """Replace a chunk's ids by their numbers."""
-        ids, table = chunk.rows.ids, self._table
-        self.width, self._entries = max(self.width, chunk.width), self._entries + len(ids)
+    def number(self, ids: np.ndarray, width: int) -> None:
+        """Replace ids, which are below `width`, by their numbers."""
+        table = self._table
+        self.width, self._entries = max(self.width, width), self._entries + len(ids)
         most = min(self._room // 8, max(_SMALL_TABLE, 16 * self._entries), 2**32 - 1)
         if self.width > most:
             table = table if isinstance(table, IdTable) else IdTable(table.ids)

@@ -1,18 +1,18 @@
 """Choosing a text format, and opening its reader."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from margrave.data.sources import STANDARD_INPUT, Paths, expand, suffixes
 from margrave.errors import OptionError
+from margrave.options import FORMATS
 
 if TYPE_CHECKING:
     from margrave.data.reading import TextReader
 
-FORMATS = ("svmlight", "vw")
 DEFAULT_BITS = 18  # as in vw
 MAX_BITS = 32  # ids are uint32
 INTERACTION = re.compile(r"[ -{}~]{2}")  # printable ASCII but the bar
@@ -40,6 +40,35 @@ class TextFormat:
             raise OptionError(
                 f"{option} applies only to Vowpal Wabbit's format (.vw files, or --format vw)"
             )
+
+    def __str__(self) -> str:
+        options = [f"--bits {self.bits}", *(f"--interactions {pair}" for pair in self.interactions)]
+        return f"Vowpal Wabbit text with {' '.join(options)}" if self.bits else "SVMlight text"
+
+
+def choose(
+    sources: Sequence[str],
+    format: str | None,
+    bits: int | None,
+    interactions: Iterable[str],
+    remembered: TextFormat | None,
+) -> TextFormat:
+    """As `detect`, but a model's or a store's `remembered` format comes before the files' names."""
+    if remembered is None:
+        return detect(sources, format, bits, interactions)
+    if remembered.name == "svmlight":
+        if bits or interactions:
+            raise OptionError(f"the features were made from {remembered}, which has no hashes")
+        vw = detect(sources, format).name == "vw"  # with all bits, numbers stay as they are
+        return TextFormat("vw", MAX_BITS) if vw else remembered
+    if format == "svmlight" and not remembered.interactions:
+        return TextFormat()
+    asked = TextFormat(
+        "vw", bits or remembered.bits, tuple(interactions or remembered.interactions)
+    )
+    if format == "svmlight" or asked != remembered:
+        raise OptionError(f"the features were made from {remembered}, which cannot change")
+    return remembered
 
 
 def detect(

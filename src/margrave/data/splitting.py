@@ -1,12 +1,14 @@
 """Making a store that is kept."""
 
 import os
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from margrave.data.budget import Budget
 from margrave.data.ingest import Intake
-from margrave.data.inputs import open_paths
+from margrave.data.inputs import format_of, open_paths
 from margrave.data.provenance import Watch
 from margrave.data.sources import Paths, expand, is_paths
 from margrave.data.store import is_store
@@ -25,13 +27,17 @@ def split(
     blocks: int | None = None,
     memory: int | str | None = None,
     threads: int | None = None,
+    format: str | None = None,
+    bits: int | None = None,
+    interactions: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> int:
     """Parse text files once into a store, which can then stand for them. Returns the row count.
 
     `blocks` is the number that the solver block will use.
     """
-    options = Options(solver="block", blocks=blocks, memory=memory, threads=threads)
+    text: Any = {"format": format, "bits": bits, "interactions": interactions}
+    options = Options(solver="block", blocks=blocks, memory=memory, threads=threads, **text)
     return write_store(data, output, options, progress or Progress(), whole_process=False)
 
 
@@ -52,8 +58,10 @@ def write_store(
     if target.is_file() and target.stat().st_size and not replaces_store:
         raise OptionError(f"cannot write {output}: it exists, and is not a store")
     watch = Watch(names, sources)
+    text_format = format_of(sources, options.format, options.bits, options.interactions)
     reader = open_paths(
         sources,
+        text_format,
         threads=budget.reading_threads(options.threads or available_cores()),
         chunk_bytes=budget.piece_bytes,
         on_progress=progress.reading,
@@ -62,9 +70,8 @@ def write_store(
         writer = StoreWriter(
             lambda part: stream.write(part.data), budget.piece_bytes, options.blocks
         )
-        Intake(reader, budget).store(
-            writer, [], lambda: {"spellings": reader.spellings, "sources": watch.record()}
-        )
+        known = {"format": asdict(text_format), "spellings": reader.spellings}  # a growing list
+        Intake(reader, budget).store(writer, [], lambda: known | {"sources": watch.record()})
     return writer.rows
 
 

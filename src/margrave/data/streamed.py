@@ -22,13 +22,14 @@ from margrave.kernels.random import permutation, subkey
 from margrave.threads import even_ranges, parallel_map
 
 _WINDOW_ROW_BYTES = 32  # a row's offset, label, class and weights
+_MOST_WINDOW_PIECES = 256
 _PIECE_BYTES = 256  # a piece's record, and its slot in each state of a job or two
 
 
 @dataclass
 class StreamedDataset:
     """Blocks are windows of a few pieces, one from each part of the store, so that they are
-    alike even if the data was sorted. `fixed` blocks instead keep their pieces, and none is cached.
+    alike even if the data was sorted. `fixed` blocks instead keep their pieces.
     """
 
     cache: PieceCache
@@ -40,6 +41,7 @@ class StreamedDataset:
     pieces: np.ndarray  # those of the store that make up this set
     blocks: int
     fixed: bool = False
+    caching: bool = True
     lendable: int = 0  # the bytes that each running job may borrow from the cache
     window: Window = field(init=False)  # the one being visited
 
@@ -82,7 +84,14 @@ class StreamedDataset:
         return replace(self, shape=shape, pieces=pieces, blocks=min(blocks, len(pieces)))
 
     def in_fixed_blocks(self, count: int) -> "StreamedDataset":
-        return replace(self, blocks=count, fixed=True)
+        return replace(self, blocks=count, fixed=True, caching=False)
+
+    def in_even_samples(self, room: int) -> "StreamedDataset":
+        """With windows so large that each has a piece of every run, as far as `room` allows."""
+        runs = int(self.cache.store.directory["run"][-1]) + 1
+        fitting = self.blocks * self.buffer_bytes(JobSize(0, 0), 1) // max(room, 1) + 1
+        fewest = max(len(self.pieces) // min(runs, _MOST_WINDOW_PIECES), fitting)
+        return replace(self, blocks=min(self.blocks, fewest))
 
     def row_numbers(self, chosen: np.ndarray) -> np.ndarray:
         """The numbers in the store of some rows of the window."""
@@ -121,10 +130,9 @@ class StreamedDataset:
         for start, stop in even_ranges(len(jobs), turns):
             count = stop - start
             free = self.room - self.buffer_bytes(size, min(threads, count)) - count * size.own
-            self.cache.limit(0 if self.fixed else free)
+            self.cache.limit(free * self.caching)
             self.lendable = free // count
             self._run_in_step(list(jobs[start:stop]), reader, threads)
-        self.cache.limit(0)
         self._idle_buffers.clear()
         vars(self).pop("window", None)
 

@@ -60,28 +60,42 @@ def weigh(
     tally: Tally,
     class_weight: str | Mapping[Any, float] | None,
     source: str,
+    known: Classes | None = None,
 ) -> Weighting:
+    """`known` classes, of a model that is resumed, are kept whether or not they have weight."""
+    always: Any = []
+    if known:
+        joined = known.joined(classes)
+        class_of_label = joined.match_spellings(classes.names)[class_of_label]
+        classes, always = joined, joined.match_spellings(known.names)
     totals = np.bincount(class_of_label, tally.weights, len(classes))
     factors = np.ones(len(classes))
     if class_weight == "balanced":
         np.divide(totals.sum(), np.count_nonzero(totals) * totals, factors, where=totals > 0)
     elif isinstance(class_weight, Mapping):
-        factors[_named_classes(classes, list(class_weight))] = list(class_weight.values())
+        factors[named_classes(classes, list(class_weight))] = list(class_weight.values())
     kept = totals * factors > 0
+    kept[always] = True
     if np.count_nonzero(kept) < 2:
         found = f"only one class, {classes.names[kept.argmax()]}," if kept.any() else "no class"
         weighted = "" if kept.all() else " with a weight above zero,"
         raise DataError(f"{source} has {found}{weighted} and training needs at least two")
     heaviest = tally.heaviest * float(factors.max())
-    if max(heaviest, factors.max()) > float(np.float32(COST_RANGE[1])):
-        raise DataError(f"a row's weight times its class's must not pass {COST_RANGE[1]:g}")
+    check_heaviest(max(heaviest, factors.max()))
     rows = np.bincount(class_of_label, tally.rows, len(classes))[kept]
     numbers = np.where(kept, np.cumsum(kept) - 1, -1)
     by_label = [table.astype(np.float32)[class_of_label] for table in (numbers, factors)]
-    return Weighting(classes.subset(kept), rows / rows.sum(), by_label[0], by_label[1], heaviest)
+    return Weighting(
+        classes.subset(kept), rows / max(rows.sum(), 1), by_label[0], by_label[1], heaviest
+    )
 
 
-def _named_classes(classes: Classes, labels: list[Any]) -> list[int]:
+def check_heaviest(weight: float) -> None:
+    if weight > float(np.float32(COST_RANGE[1])):
+        raise DataError(f"a row's weight times its class's must not pass {COST_RANGE[1]:g}")
+
+
+def named_classes(classes: Classes, labels: list[Any]) -> list[int]:
     places = [int(classes.match_array([label])[0]) for label in labels]
     for at, (label, place) in enumerate(zip(labels, places, strict=True)):
         if place < 0:

@@ -7,7 +7,7 @@ from numpy import uint64
 
 from margrave.data.disk import File
 from margrave.kernels.jit import kernel
-from margrave.kernels.memory import aligned_zeros
+from margrave.kernels.memory import aligned_zeros, footprint
 
 
 @kernel
@@ -23,17 +23,19 @@ def _copy_lanes(
 class WeightTable:
     """float32 weights for the features at `positions` of a tile's weights, and the biases."""
 
-    def __init__(self, positions: np.ndarray, lanes: int) -> None:
-        self._positions, self.biases = positions, np.zeros(lanes, np.float32)
+    def __init__(self, positions: np.ndarray, lanes: int, bias_at: int) -> None:
+        self._positions, self._bias_at = positions, bias_at
+        self.biases = np.zeros(lanes, np.float32)
         self._weights = aligned_zeros((len(positions), lanes), np.float32)
+        self.resident_bytes = footprint(self._weights.nbytes)
 
     def get(self, lane: int, out: np.ndarray) -> None:
         """Fill in one column of a tile's weights."""
-        out[self._positions], out[-1] = self._weights[:, lane], self.biases[lane]
+        out[self._positions], out[self._bias_at] = self._weights[:, lane], self.biases[lane]
 
     def put(self, lanes: np.ndarray, source: np.ndarray, slots: np.ndarray) -> None:
         """Take some columns of a tile's weights."""
-        self.biases[lanes] = source[-1, slots]
+        self.biases[lanes] = source[self._bias_at, slots]
         _copy_lanes(source, self._positions, slots, lanes, self._weights)
 
     def array(self) -> np.ndarray:
@@ -44,18 +46,19 @@ class WeightTable:
 class WeightFile:
     """A `WeightTable` that holds each lane in one stretch of a file."""
 
-    def __init__(self, positions: np.ndarray, lanes: int, file: File) -> None:
-        self._positions, self.biases, self._file = positions, np.zeros(lanes, np.float32), file
+    def __init__(self, positions: np.ndarray, lanes: int, bias_at: int, file: File) -> None:
+        self._positions, self._bias_at, self._file = positions, bias_at, file
+        self.biases, self.resident_bytes = np.zeros(lanes, np.float32), 0
         self._lane_bytes = 4 * len(positions)
         file.write(lanes * self._lane_bytes, np.zeros(1, np.uint8))  # unwritten lanes read as zero
 
     def get(self, lane: int, out: np.ndarray) -> None:
         column = np.empty(len(self._positions), np.float32)
         self._file.read(int(lane) * self._lane_bytes, column)
-        out[self._positions], out[-1] = column, self.biases[lane]
+        out[self._positions], out[self._bias_at] = column, self.biases[lane]
 
     def put(self, lanes: np.ndarray, source: np.ndarray, slots: np.ndarray) -> None:
-        self.biases[lanes] = source[-1, slots]
+        self.biases[lanes] = source[self._bias_at, slots]
         column, first = np.empty((len(self._positions), 1), np.float32), np.zeros(1, np.int64)
         for at, lane in enumerate(lanes.tolist()):
             _copy_lanes(source, self._positions, slots[at : at + 1], first, column)

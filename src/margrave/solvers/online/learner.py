@@ -7,7 +7,7 @@ lanes of the only two classes are each other's negatives. Finding classes late t
 same result as knowing them from the start.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import accumulate
 from threading import Event
@@ -17,10 +17,9 @@ import numpy as np
 
 from margrave.data.block import Block
 from margrave.errors import ModelError, OptionError
-from margrave.kernels.jit import kernel
 from margrave.kernels.losses import ONLINE_LOSSES
 from margrave.kernels.memory import aligned_zeros
-from margrave.kernels.random import shuffle
+from margrave.kernels.random import permutation
 from margrave.kernels.rows import DenseRows, Rows
 from margrave.kernels.simd import vectors
 from margrave.solvers.online.rules import CLOCK, NORMS, ROWS, WEIGHT, Adaptive
@@ -40,6 +39,11 @@ def lane_count(classes: int) -> int:
     return 1 if classes == 2 else classes
 
 
+def slots_of(features: np.ndarray) -> np.ndarray:
+    """The slots of the bias and of some features."""
+    return np.append(np.uint32(0), features + np.uint32(1))
+
+
 def bytes_per_feature(settings: Settings, lanes: int, inherits: bool = False) -> int:
     """The state of so many lanes, of which the spare is one. Growing can add half again."""
     names, widths = settings.arrays(inherits), tile_widths(lanes)
@@ -47,11 +51,6 @@ def bytes_per_feature(settings: Settings, lanes: int, inherits: bool = False) ->
         4 * sum(widths) if name in BY_LANE else np.dtype(BY_SLOT[name]).itemsize * len(widths)
         for name in names
     )
-
-
-@kernel
-def _shuffle(order: np.ndarray, key: int) -> None:
-    shuffle(order, key)
 
 
 class Learner:
@@ -94,19 +93,28 @@ class Learner:
     @classmethod
     def from_state(
         cls, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray], threads: int = 1,
-        lanes: range | None = None,
+        lanes: range | None = None, places: np.ndarray | None = None,
     ) -> "Learner":  # fmt: skip
-        """Continue from what `state` gave, in all its lanes or some."""
+        """Continue from what `state` gave, in all lanes or some. `places` renumbers features."""
         settings, saved = Settings(**header["settings"]), range(*header["lanes"])
         features, inherits = header["features"], "inherited" in arrays
         _check_state(arrays, settings.arrays(inherits), features + 1, len(saved))
         lanes = saved if lanes is None else lanes
-        learner = cls(settings, features, header["classes"], threads, lanes, inherits)
-        learner._load(arrays, np.array([saved.index(lane) for lane in lanes]))
+        slots = slots_of(np.arange(features) if places is None else places)
+        learner = cls(settings, int(slots.max()), header["classes"], threads, lanes, inherits)
+        learner._load(arrays, np.array([saved.index(lane) for lane in lanes]), slots)
         return learner
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A header for JSON, and copies of the arrays."""
+        header, arrays = self.shared_state()
+        for name in set(BY_LANE).intersection(self._names):
+            parts = [tile.used(name, self.features + 1) for tile in self._tiles]
+            arrays[name] = np.hstack(parts)
+        return header, arrays
+
+    def shared_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """The state without its large arrays, which `lane_states` gives."""
         header = {
             "settings": {k: v for k, v in asdict(self.settings).items() if v != np.inf},
             "features": self.features,
@@ -114,19 +122,26 @@ class Learner:
             "lanes": [self.lanes.start, self.lanes.stop],
         }
         arrays = {"clock": self._tiles[0].clock.copy(), "losses": self._losses()}
-        for name in self._names:
-            parts = [tile.used(name, self.features + 1) for tile in self._tiles]
-            arrays[name] = np.hstack(parts) if name in BY_LANE else parts[0].copy()
+        for name in set(BY_SLOT).intersection(self._names):
+            arrays[name] = self._tiles[0].used(name, self.features + 1).copy()
         return header, arrays
 
-    def _load(self, arrays: Mapping[str, np.ndarray], sources: np.ndarray) -> None:
+    def lane_states(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        """The name, the lanes and the memory of each array [slots, lanes or more] of each tile."""
+        for name in (name for name in BY_LANE if name in self._names):
+            for tile in self._tiles:
+                yield name, np.array(self.lanes[tile.lanes]), tile.arrays[name]
+
+    def _load(
+        self, arrays: Mapping[str, np.ndarray], sources: np.ndarray, slots: Any = slice(None)
+    ) -> None:
         """Fill each lane from the column that `sources` names."""
         for tile in self._tiles:
             columns = sources[tile.lanes]
             tile.clock[:], tile.losses[0, : tile.count] = arrays["clock"], arrays["losses"][columns]
             for name in self._names:
                 given = arrays[name].take(columns, axis=1) if name in BY_LANE else arrays[name]
-                tile.used(name, self.features + 1)[:] = given
+                tile.used(name, self.features + 1)[slots] = given
 
     def grow_features(self, features: int) -> None:
         """Have at least so many features."""
@@ -165,9 +180,8 @@ class Learner:
         """
         longest, features = _extent(block.rows)
         self.grow_features(features)
-        order = np.arange(block.length, dtype=np.uint32)
-        if key is not None:
-            _shuffle(order, key)
+        count = block.length
+        order = np.arange(count, dtype=np.uint32) if key is None else permutation(count, key)
         work = (block.rows.values.size + _ROW_ENTRIES * block.length) * len(self._tiles)
         loss = ONLINE_LOSSES[self.settings.loss]
 
@@ -214,8 +228,8 @@ class Learner:
     def _losses(self) -> np.ndarray:
         return np.concatenate([tile.losses[0, : tile.count] for tile in self._tiles])
 
-    def settled(self) -> tuple[np.ndarray, np.ndarray]:
-        """The model so far: float32 weights [features, lanes] and biases, without the spare."""
+    def settled(self) -> np.ndarray:
+        """The model so far: float32 weights [slots, lanes], without the spare lane."""
         slots = self.features + 1
         out = aligned_zeros((slots, self._model_lanes), np.float32)
 
@@ -226,7 +240,7 @@ class Learner:
 
         if not all(parallel_map(settle_tile, self._tiles, self._threads_for_weights())):
             raise self._divergence()
-        return out[1:], out[0].copy()
+        return out
 
     def _threads_for_weights(self) -> int:
         return useful_threads(self.threads, self.features * len(self.lanes))
@@ -243,9 +257,8 @@ def _extent(rows: Rows) -> tuple[int, int]:
     """The entries of the longest row, and the features that the rows need."""
     if isinstance(rows, DenseRows):
         return rows.values.shape[1], rows.values.shape[1]
-    return int(np.diff(rows.offsets).max(initial=0)), int(
-        rows.ids.max()
-    ) + 1 if rows.ids.size else 0
+    features = int(rows.ids.max()) + 1 if rows.ids.size else 0
+    return int(np.diff(rows.offsets).max(initial=0)), features
 
 
 def _check_state(

@@ -1,0 +1,153 @@
+"""Online training in the given order, finding classes and features as they come."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from margrave.data.chunks import Chunk
+from margrave.data.ingest import Intake
+from margrave.data.labels import Classes, classes_of_spellings
+from margrave.data.loading import Loader, Stream
+from margrave.data.numbering import Numbering
+from margrave.data.sources import stored_size
+from margrave.data.survey import Columns
+from margrave.data.weighting import Weighting, check_heaviest, named_classes
+from margrave.errors import DataError, StreamError
+from margrave.model import Model
+from margrave.solvers.online import Learner, lane_count
+from margrave.training import online
+from margrave.training.run import Run
+
+_COPIES = 3  # of the state, while it grows or becomes a model
+
+
+def train(run: Run, data: Any, y: Any, weights: Any) -> Model:
+    passes, loader = online.pass_count(run), run.loader(lambda shape, classes: 0)
+    stream = loader.stream(data, y, weights, prompt=passes == 1)
+    follower = _Follower(run, loader, stream)
+    if passes == 1 and stream.reader and weights is None:
+        run.stop_reading = stream.reader.stop
+    figures: dict[str, float] = {}
+    try:
+        if run.validation is None:
+            for _ in follower.passes(passes):
+                pass
+            model = follower.model()
+        else:
+            models = (follower.model() for _ in follower.passes(passes))
+            model, passes, figures = online.best_pass(run, models)
+    except DataError as error:
+        sources = stream.reader.sources if stream.reader else []
+        if not follower.has_model or all(stored_size(source) for source in sources):
+            raise
+        failure = StreamError(str(error))
+        failure.model = follower.certified(follower.model(), 1, {})
+        raise failure from None
+    named = run.options.class_weight
+    named_classes(model.classes, list(named) if isinstance(named, Mapping) else [])
+    return follower.certified(model, passes, figures)
+
+
+class _Follower:
+    """A learner that grows with its stream."""
+
+    def __init__(self, run: Run, loader: Loader, stream: Stream) -> None:
+        self._run, self._loader, self._stream = run, loader, stream
+        self._numbering = Numbering(run.budget.reading_room // 2)
+        self._classes, _ = classes_of_spellings([])
+        self._learner: Learner | None = None
+        self._weighting: Weighting | None = None
+        self._rows, self._rows_done, self._first_loss = 0, 0, 0.0
+        if run.resumed:
+            self._classes, ids = run.resumed.classes, run.resumed.ids.copy()
+            self._numbering.number(ids, run.resumed.width)
+            self._check_room()
+            self._learner = online.start_learner(run, len(ids), self._classes, ids)
+
+    @property
+    def has_model(self) -> bool:
+        return self._rows > 0 and len(self._classes) > 1
+
+    def passes(self, count: int) -> Iterator[None]:
+        """Make each pass. More than one need a store."""
+        stream, budget = self._stream, self._run.budget
+        if count > 1:
+            store = self._loader.spool(Intake(stream.chunks, budget), [], stream.find_classes)
+        for number in range(1, count + 1):
+            if self._learner and number > 1:
+                self._learner.next_pass()
+            self._follow(store.chunks(budget.piece_bytes) if count > 1 else stream.chunks, number)
+            yield
+
+    def model(self) -> Model:
+        if not self._learner or len(self._classes) < 2:
+            found = f"only one class, {self._classes.names[0]}," if self._learner else "no rows,"
+            raise DataError(
+                f"{self._loader.name} has {found} and training needs at least two classes"
+            )
+        columns, resumed = Columns.of_numbered(self._numbering.ids), self._run.resumed
+        harvest = online.Harvest(self._run, columns, self._classes, self._run.budget.spare)
+        harvest.add(self._learner)
+        text_format = resumed.text_format if resumed else self._loader.format
+        return harvest.model(self._numbering.width, text_format)
+
+    def certified(self, model: Model, passes: int, figures: dict[str, float]) -> Model:
+        figures = {"progressive_loss": self._first_loss, **figures}
+        found = {"solver": "online", "rows": self._rows, "passes": passes, "figures": figures}
+        return replace(model, certificate=self._run.certificate(out_of_core=True, **found))
+
+    def _follow(self, chunks: Iterable[Chunk], number: int) -> None:
+        for chunk in chunks:
+            self._numbering.number(chunk.rows.ids, chunk.width)
+            learner, weighting = self._grown_for(chunk)
+            if chunk.weights is not None:
+                check_heaviest(weighting.heaviest * float(chunk.weights.max()))
+            learner.learn(weighting.block(chunk.rows, chunk.labels, chunk.weights))
+            self._rows_done += len(chunk)
+            if number == 1:
+                self._rows, self._first_loss = self._rows_done, learner.loss
+            self._run.progress.learning(number, self._rows_done, learner.loss)
+
+    def _grown_for(self, chunk: Chunk) -> tuple[Learner, Weighting]:
+        before = self._classes
+        if not self._weighting or chunk.labels.max() >= len(self._weighting.class_of_label):
+            self._weighting = self._weigh()
+        self._check_room()
+        if not self._learner:
+            self._learner = online.start_learner(self._run, 0, self._classes, np.empty(0))
+        elif before is not self._classes:
+            places = self._classes.match_spellings(before.names).tolist()
+            self._learner.grow_classes(len(self._classes), places)
+        return self._learner, self._weighting
+
+    def _weigh(self) -> Weighting:
+        """Take in the classes that have come so far."""
+        found, class_of_label = self._stream.find_classes()
+        self._classes = classes = self._classes.joined(found)
+        numbers = classes.match_spellings(found.names)[class_of_label]
+        factors = _factors(classes, self._run.options.class_weight)
+        by_label = numbers.astype(np.float32), factors[numbers]
+        return Weighting(classes, np.empty(0), *by_label, float(factors.max()))
+
+    def _check_room(self) -> None:
+        run, lanes = self._run, lane_count(len(self._classes)) + 1
+        copies = (
+            _COPIES + (run.resumed is not None) + 2 * (run.validation is not None or run.then_test)
+        )
+        needed = copies * online.learner_bytes(run, len(self._numbering), lanes)
+        if needed + self._numbering.peak_bytes > run.budget.reading_room:
+            what = (
+                f"the {len(self._numbering):,} features and {len(self._classes):,} classes so far"
+            )
+            raise run.budget.refusal(2 * (needed + self._numbering.peak_bytes), what)
+
+
+def _factors(classes: Classes, class_weight: Any) -> np.ndarray:
+    """Each class's weight. The classes that are named need not have come yet."""
+    factors = np.ones(len(classes), np.float32)
+    for label, weight in (class_weight or {}).items():
+        if (place := classes.match_array([label])[0]) >= 0:
+            factors[place] = weight
+    return factors

@@ -1,0 +1,97 @@
+"""What every kind of training shares: its options, its resources, and the model's records."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from margrave.data.budget import Budget
+from margrave.data.dataset import Shape
+from margrave.data.disk import Disk
+from margrave.data.loading import Loader, TrainingSet
+from margrave.errors import OptionError
+from margrave.kernels.memory import footprint
+from margrave.model import Certificate, Model, load
+from margrave.options import Options
+from margrave.progress import Progress
+from margrave.solvers.answers import Answers, WeightFile, WeightTable
+from margrave.threads import available_cores
+
+
+@dataclass
+class Run:
+    options: Options
+    progress: Progress
+    budget: Budget
+    threads: int
+    disk: Disk
+    validation: Any = None
+    resumed: Model | None = None
+    then_test: bool = False  # the budget must also hold the scoring that follows
+    stop_reading: Callable[[], None] | None = None  # set while that would end a run with a model
+    started: float = field(default_factory=time.perf_counter)
+
+    @classmethod
+    def of(
+        cls, given: Mapping[str, Any], progress: Progress, validation: Any = None,
+        resume: Any = None, whole_process: bool = False,
+    ) -> "Run":  # fmt: skip
+        """A command's budget bounds its `whole_process`; otherwise, what training adds."""
+        resumed = resume if resume is None or isinstance(resume, Model) else load(resume)
+        if resumed:
+            from margrave.training.online import resumed_options
+
+            given = resumed_options(given, resumed)
+        options = Options.named(given)
+        if validation is not None and options.solver != "online":
+            raise OptionError("validation is an option of the solver online")
+        budget, disk = Budget.of(options.memory, whole_process), Disk(options.work_dir)
+        threads = options.threads or available_cores()
+        return cls(options, progress, budget, threads, disk, validation, resumed)
+
+    def loader(self, solver_bytes: Callable[[Shape, int], int]) -> Loader:
+        """`solver_bytes` gives the room that solving in memory takes, for so many classes."""
+        loader = Loader(
+            self.options, self.budget, self.disk, self.threads, self.progress, solver_bytes
+        )
+        if self.resumed:
+            loader.known, loader.text_format = self.resumed.classes, self.resumed.text_format
+        return loader
+
+    def load(
+        self, data: Any, y: Any, weights: Any, solver_bytes: Callable[[Shape, int], int]
+    ) -> TrainingSet:
+        loaded = self.loader(solver_bytes).load(data, y, weights)
+        if self.then_test:
+            needed = self.scoring_bytes(loaded)
+            if needed > self.budget.spare * 3 // 4:
+                raise self.budget.refusal(needed, "--test, which holds all the weights at once")
+        return loaded
+
+    def scoring_bytes(self, loaded: TrainingSet) -> int:
+        from margrave.prediction import scoring_bytes
+
+        lanes = len(positive_classes(len(loaded.weighting.classes)))
+        return scoring_bytes(loaded.data.shape, loaded.width, lanes)
+
+    def answers(self, positions: np.ndarray, lanes: int, room: int, bias_at: int = -1) -> Answers:
+        """A place for all lanes' weights: in memory if they take no more than `room`."""
+        if footprint(4 * lanes * len(positions)) > max(room, 0):
+            return WeightFile(positions, lanes, bias_at, self.disk.temporary())
+        return WeightTable(positions, lanes, bias_at)
+
+    def certificate(self, out_of_core: bool, **found: Any) -> Certificate:
+        return Certificate(
+            seconds=time.perf_counter() - self.started,
+            out_of_core=out_of_core,
+            bytes_read=self.disk.bytes_read,
+            bytes_written=self.disk.bytes_written,
+            **found,
+        )
+
+
+def positive_classes(classes: int) -> np.ndarray:
+    """The positive class of each lane. Two classes make one lane."""
+    return np.arange(classes)[1 if classes == 2 else 0 :]
