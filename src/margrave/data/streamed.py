@@ -149,11 +149,12 @@ class StreamedDataset:
     def _schedule(self, mixed: bool) -> list[np.ndarray]:
         """The pieces of each block. Rows that always meet in a block would converge slowly."""
         pieces, count = self.pieces, self.blocks
+        self._mixings += 1
         if self.fixed:
-            return [pieces[first::count] for first in range(count)]
+            turns = permutation(count, subkey(self.seed, self._mixings))
+            return [pieces[first::count] for first in turns]
         if not mixed:
             return np.array_split(pieces, count)
-        self._mixings += 1
         strata = -(-len(pieces) // count)
         keys = [subkey(self.seed, self._mixings, stratum) for stratum in range(strata)]
         places = np.stack([permutation(count, key) + count * at for at, key in enumerate(keys)], 1)

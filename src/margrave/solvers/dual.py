@@ -23,6 +23,7 @@ _SLACK_MOVES = 3.0  # a row is shrunk when it is this many mean moves past its b
 _HOT_MEANS = 10.0  # a row is hot when it holds this many times the mean gap
 _SLOW = 0.45  # the gap falls by about 1/e a pass when nothing holds it back
 _FREEZE, _CERTIFY = 0.5, 0.9  # of the tolerance: for one lane, and for all
+_CAUTION = 2.0  # how much lower an estimate must be after a certificate has failed
 _FULL_PERIOD = 4.0
 _PASS_OVERHEAD = 0.05  # counted as work, in full passes, so that tiny passes are bounded too
 
@@ -59,7 +60,7 @@ class DualTile(Tile):
     def solve(self) -> Job:
         problem, controls, count = self.problem, self.controls, len(self.lanes)
         self.resume()
-        full, slow = True, False
+        full, slow, caution = True, False, np.ones(self.width)
         full_passes, next_full, shrunk = 0, 0.0, np.zeros(self.width)
         while True:
             learned, work_before = controls[LEARNING] != 0, self.work
@@ -80,7 +81,9 @@ class DualTile(Tile):
                 break
 
             rates = np.clip(self.estimates / (previous + 1e-300), 0.1, 1)
-            expected = self.estimates * np.sqrt(rates) / problem.tol  # a pass's sum lags by half
+            if self.always_full:  # weights fit their last block best, which flatters estimates
+                caution *= np.where(learned | ~self.unfinished, 1, _CAUTION)
+            expected = caution * self.estimates * np.sqrt(rates) / problem.tol  # sums lag by half
             learning = np.where(learned, expected > _FREEZE, self.unfinished & full)
             self.last_chance = bool(problem.passes_left(self.lanes) <= 0 or self._is_hopeless())
             if self.last_chance or not (learning & (~learned | (expected > _CERTIFY))).any():

@@ -126,7 +126,7 @@ class _Selection:
         self._columns = mapped((2, padded_length(rows)), np.float32)
         self._duals = mapped((rows, like.shape[1]), like.dtype)
         self._numbers, self._marks = mapped((rows,), np.int64), mapped((rows,), np.uint8)
-        self._data, self.whole = data, True
+        self._data, self.whole, self.has_room = data, True, rows > 0
 
     def add(self, block: Block, duals: np.ndarray, marks: np.ndarray, least_mark: int) -> None:
         chosen = np.flatnonzero(marks >= least_mark).astype(np.uint32)
@@ -154,7 +154,7 @@ class _Selective:
         self._data, self._repeats, self._like = data, repeats, np.empty((0, width), dtype)
         self._duals, self._marks = data.state("duals", width, dtype), data.state("marks", 1, "u4")
         self._held: _InHand | None = None
-        self._holds_all_active, self._borrowed = False, 0
+        self._holds_all_active, self._held_rows, self._borrowed = False, 0, 0
         self._active_rows, self._active_entries = data.shape.rows, data.shape.entries
 
     def next_pass(self, descend: Descend, full: bool, learning: bool, slow: bool) -> Sweeps[None]:
@@ -167,13 +167,13 @@ class _Selective:
             self._active_entries = entry_count(self._held.block.rows, self._held.active)
         else:
             self._held = None
-            yield from self._stream(descend, full, learning)
+            yield from self._stream(descend, full, learning, slow)
 
     def duals(self, changing: bool) -> Iterator[np.ndarray]:
         return self._duals.parts(changing)
 
-    def _stream(self, descend: Descend, full: bool, learning: bool) -> Sweeps[None]:
-        selection, least_mark = self._select(learning)
+    def _stream(self, descend: Descend, full: bool, learning: bool, slow: bool) -> Sweeps[None]:
+        selection, least_mark = self._select(learning, slow)
         pass_rows = self._data.shape.rows if full else self._active_rows
         self._active_rows = self._active_entries = 0
 
@@ -187,25 +187,26 @@ class _Selective:
             self._active_entries += entry_count(block.rows, active)
             self._duals.write(block, duals)
             self._marks.write(block, states)
-            if selection.whole:
+            if selection.whole and selection.has_room:
                 selection.add(block, duals, marks, least_mark)
 
         yield Sweep(visit, mixed=learning)
         self._held, numbers = selection.finish(self._repeats)
-        self._holds_all_active = selection.whole and least_mark == _ACTIVE
+        self._holds_all_active = selection.whole and selection.has_room and least_mark == _ACTIVE
+        self._held_rows = len(numbers)
         self._duals.overlay(numbers, self._held.duals)
 
-    def _select(self, learning: bool) -> tuple[_Selection, int]:
+    def _select(self, learning: bool, slow: bool) -> tuple[_Selection, int]:
         """Room for the rows that the coming pass leaves active if they should fit, else the hot."""
-        data, lendable = self._data, self._data.lendable
+        data, kept_bytes = self._data, _HELD_ROW_BYTES + self._like.itemsize * self._like.shape[1]
         # The last selection's duals stay until the pass has written them back.
-        kept_bytes = _HELD_ROW_BYTES + self._like.itemsize * self._like.shape[1]
+        lendable = max(0, data.lendable - kept_bytes * self._held_rows)
         rows, entries = self._active_rows, self._active_entries
-        size = 2 * kept_bytes * rows + (4 if data.shape.dense else 8) * entries + 1
+        size = kept_bytes * rows + (4 if data.shape.dense else 8) * entries + 1
         share = min(1.25, lendable / size) * learning
         least_mark = _ACTIVE if share >= 1 else _HOT
-        share = share if share >= 1 else min(share, _HOT_ROOM)
-        wanted = max(int(share * size), self._borrowed // 2)
+        share = share if share >= 1 else min(share, _HOT_ROOM * slow)
+        wanted = int(share * size) + kept_bytes * self._held_rows
         data.cache.lend(wanted - self._borrowed)
         self._borrowed = wanted
         return _Selection(data, int(share * rows), int(share * entries), self._like), least_mark
