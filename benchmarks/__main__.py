@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from itertools import groupby, zip_longest
 from pathlib import Path
 
-from . import commands, fits, loading, report, startup
+from . import commands, fits, loading, out_of_core, report, startup
 from .arena import Arena
 from .calibrate import Calibrator
 from .cases import CASES, SUITES, Case, cheapest_first
@@ -18,8 +18,9 @@ from .workspace import ROOT, Workspace, log
 
 
 def parse() -> argparse.Namespace:
-    suites = [*SUITES, "load", *dict.fromkeys(suite for suite, _ in CONTESTS), "startup"]
+    suites = [*SUITES, "load", *dict.fromkeys(suite for suite, _ in CONTESTS), "large", "startup"]
     sets = dict.fromkeys([*(case.dataset for case in CASES), *(name for _, name in CONTESTS)])
+    sets |= dict.fromkeys(out_of_core.SETS)
     common = argparse.ArgumentParser(add_help=False)
     add = common.add_argument
     add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="the work folder")
@@ -74,6 +75,8 @@ def calibrate(args: argparse.Namespace, space: Workspace) -> Iterator[str]:
         with Arena(space, dataset) as arena:
             for case, entrants in group:
                 calibrator.calibrate(arena, case, entrants)
+    if chosen(args, "large", *out_of_core.HEADLINE):
+        out_of_core.calibrate(calibrator, space)
     yield from status(args, space)
 
 
@@ -92,6 +95,8 @@ def status(args: argparse.Namespace, space: Workspace) -> Iterator[str]:
         busy = sum(rung.disturbed for rung in deciding if rung)
         left = f"{len(race.unfinished(entrants, args.cap))} of {len(entrants)}"
         rows.append([str(case), "yes" if race.certified else "no", peer, seconds, left, str(busy)])
+    if chosen(args, "large", *out_of_core.HEADLINE):
+        rows.append(out_of_core.status(calibration))
     header = ["Case", "Optimum certified", "Fastest peer", "Time", "Settings left", "Disturbed"]
     yield report.table("Calibration", header, rows)
 
@@ -118,6 +123,9 @@ def run(args: argparse.Namespace, space: Workspace) -> Iterator[str]:
     for key, contest in CONTESTS.items():
         if chosen(args, *key):
             yield commands.measure(contest(space), args.budget)
+    for name, measure in out_of_core.SETS.items():
+        if chosen(args, "large", name):
+            yield measure(space, args.budget)
     if chosen(args, "startup"):
         yield startup.measure(space, args.budget)
 

@@ -13,13 +13,14 @@ from scipy import sparse
 LEAST = "96M"  # in Python
 LEAST_FOR_COMMAND = "128M"
 MIB = 1 << 20
+ROWS = 20_000
 
 
 @cache
 def clouds(layout="sparse", classes=2):
     """Rows of unit scale. `mixed` starts dense, and turns sparse as more features appear."""
     features, density = (20, 1.0) if layout == "dense" else (60, 0.3)
-    X, y = blobs(20_000, features, classes, density)
+    X, y = blobs(ROWS, features, classes, density)
     if layout == "mixed":
         X = X.toarray()
         X[:12_000, :20], X[:12_000, 20:] = clouds("dense", classes)[0][:12_000].toarray(), 0
@@ -28,6 +29,9 @@ def clouds(layout="sparse", classes=2):
 
 
 def streamed(data, y=None, **options):
+    """Train from disk. CSR rows would be used where they are, so they go as CSC."""
+    if sparse.issparse(data) and data.format == "csr":
+        data = data.tocsc()
     model = train(data, y, memory=LEAST, **options)
     assert model.certificate.out_of_core
     return model

@@ -56,11 +56,12 @@ def begun(tmp_path):
         ("dual", "logistic", LEAST),
         ("newton", "hinge", None),
         ("newton", "hinge", LEAST),
-        ("block", "squared_hinge", LEAST),
+        ("block", "hinge", LEAST),
     ],
 )
 def test_a_killed_run_goes_on(text, tmp_path, solver, loss, memory):
     options = {"solver": solver, "loss": loss, "memory": memory}
+    options["inner_passes"] = 1 if solver == "block" else None
     whole = train(text, **options)
     options["checkpoint"] = str(tmp_path)
     for moment in 1, 5:
@@ -120,9 +121,9 @@ def test_other_options_are_refused(begun, other):
     assert contents(options["checkpoint"]) == before
 
 
-@pytest.mark.parametrize("memory", [None, LEAST])
-def test_other_data_is_refused(tmp_path, memory):
-    (X, y), options = clouds(), {"memory": memory, "checkpoint": tmp_path, "passes": 1}
+@pytest.mark.parametrize("solver", ["dual", "block"])  # in memory, and on disk
+def test_other_data_is_refused(tmp_path, solver):
+    (X, y), options = blobs(), {"solver": solver, "checkpoint": tmp_path, "passes": 1}
     train(X, y, **options)
     other_X, other_y, weights = X.copy(), y.copy(), np.ones(len(y))
     other_X.data[-1], other_y[-1], weights[-1] = 9, 1 - y[-1], 2

@@ -1,12 +1,13 @@
 """Training from disk gives the answer and the certificate of training in memory."""
 
 import gzip
+import os
 import signal
 import sys
-from functools import cache
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 from reference import LOSSES, assert_honest, assert_optimal, objectives_of, train
 from scipy import sparse
@@ -155,12 +156,13 @@ def test_what_fits_stays_in_memory(text):
 def test_a_signal_leaves_nothing(spawn, text, tmp_path, number):
     (tmp_path / "notes").write_text("mine")
     options = "--memory", LEAST_FOR_COMMAND, "--work-dir", tmp_path, "--threads", 2, "-q"
-    process = spawn("train", "-", "-o", tmp_path / "model", *options)
+    in_foreground = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = spawn("train", "-", "-o", tmp_path / "model", *options, preexec_fn=in_foreground)
     process.stdin.write(text.read_bytes() * 4)  # returns when most has been read
-    held = psutil.Process(process.pid).num_fds()
-    assert held > 3
+    held = map(os.readlink, Path(f"/proc/{process.pid}/fd").iterdir())
+    assert any(name.startswith(str(tmp_path)) for name in held)
     process.send_signal(number)
-    assert process.wait(60) == -number
+    assert process.wait(20) == -number
     assert [path.name for path in tmp_path.iterdir()] == ["notes"]
 
 

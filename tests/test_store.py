@@ -225,7 +225,7 @@ def test_a_stopped_split_shows_nothing_and_the_next_clears_up(spawn, small, larg
     margrave.split(text, store)
     assert len(contents(store.parent)) == len(before) + 1  # a living run keeps its draft
     process.send_signal(number)
-    assert process.wait(60) == -number
+    assert process.wait(20) == -number
     assert store.read_bytes() == before["store"]
     if number == signal.SIGKILL:
         margrave.split(text, store)

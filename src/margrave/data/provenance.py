@@ -3,7 +3,9 @@
 import glob
 import hashlib
 import os
+import zipfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +20,9 @@ class Watch:
     """Notes the local files among some sources before they are read."""
 
     def __init__(self, names: Sequence[str], sources: Sequence[str]) -> None:
-        self._patterns = [_absolute(name) for name in names if name not in sources]
-        self._stamps = {_absolute(path): _stamp(path) for path in sources if _is_file(path)}
+        self._patterns = [_pattern(_local(name)) for name in names if name not in sources]
+        files = filter(_is_file, map(_local, sources))
+        self._stamps = {os.path.abspath(path): _stamp(path) for path in files}  # noqa: PTH100
 
     def record(self) -> dict[str, Any]:
         """What `change` needs. Call it when the sources have been read."""
@@ -37,9 +40,12 @@ def change(record: dict[str, Any]) -> str | None:
         for path in glob.glob(pattern, recursive=True):  # noqa: PTH207 (an absolute pattern)
             if path not in files and not _is_ours(path):
                 return f"{path} now matches its pattern too"
+    gone = [path for path in files if not _is_file(path)]
+    if gone:
+        return f"{gone[0]} is gone, but other sources are not" if len(gone) < len(files) else None
     for path, (stamp, digest) in files.items():
-        touched = _is_file(path) and _stamp(path) != stamp
-        if touched and (_stamp(path)[0] != stamp[0] or _digest(path) != digest):
+        now = _stamp(path)
+        if now != stamp and (now[0] != stamp[0] or _digest(path) != digest):
             return f"{path} has changed"
     return None
 
@@ -48,16 +54,24 @@ def _is_ours(path: str) -> bool:
     """A pattern such as `data/*` may match the store itself, and models kept beside it."""
     if not _is_file(path):
         return True
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return archive.namelist()[:1] == ["header.json"]
     with Path(path).open("rb") as file:
-        return file.read(4) in (b"\x89Mar", b"PK\x03\x04")
+        return file.read(4) == b"\x89Mar"
 
 
 def _is_file(path: str) -> bool:
     return path != "-" and not path.startswith(("/dev/std", "/dev/fd/")) and Path(path).is_file()
 
 
-def _absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(path))  # noqa: PTH100, PTH111 (links must stay links)
+def _local(name: str) -> str:
+    return name.removeprefix("file://")
+
+
+def _pattern(name: str) -> str:
+    """An absolute pattern, in which the current folder's name is not one. Links stay links."""
+    here, name = glob.escape(os.getcwd()), os.path.expanduser(name)  # noqa: PTH109, PTH111
+    return os.path.normpath(Path(here, name))
 
 
 def _stamp(path: str) -> _Stamp:
