@@ -10,7 +10,6 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from margrave.options import Options
 from margrave.progress import Progress
 
 
@@ -32,10 +31,10 @@ def main(data: str, output: str, memory: str, threads: str) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does
     import psutil
 
-    from margrave.training import Run
+    from margrave.training import Run, carry_out
 
-    options = Options(memory=memory, threads=int(threads))
-    model = Run(options, Evicting(), whole_process=True).train(data, None, None)
+    run = Run.of({"memory": memory, "threads": int(threads)}, Evicting(), whole_process=True)
+    model = carry_out(run, data, None, None)
     model.save(output)
     fetched = psutil.Process().io_counters().read_bytes
     print(json.dumps(model.certificate.summary() | {"from_device": fetched}))

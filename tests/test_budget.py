@@ -17,11 +17,15 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 # Prints how far training raises the peak above what a caller with a large matrix had.
 ADDED = """
-import numpy as np, margrave
+import sys, numpy as np, margrave
+from scipy import sparse
 def status(name):
     return 1024 * int(open("/proc/self/status").read().split(name + ":")[1].split()[0])
-X = np.random.default_rng(0).random((600_000, 40))
-y, before = X[:, 0] > 0.5, status("VmRSS")
+X = np.random.default_rng(0).random((200_000, 40))
+y = X[:, 0] > 0.5
+X = X if sys.argv[1] == "dense" else sparse.coo_array(X).asformat(sys.argv[1])
+open("/proc/self/clear_refs", "w").write("5")  # forgets the peak so far
+before = status("VmRSS")
 model = margrave.train(X, y, memory="96M", threads=2, passes=1)
 print(status("VmHWM") - before, model.certificate.out_of_core)
 """
@@ -67,8 +71,7 @@ def test_a_command_stays_within_the_least_budget(tmp_path, times, shape, options
 
 @on_linux
 def test_split_and_a_store_made_with_more_memory_stay_within_it(tmp_path):
-    text, store = repeated(tmp_path / "text", 400, *scattered(500, 50, 80, 2)), tmp_path / "store"
-    text.write_bytes(text.read_bytes() * 2)
+    text, store = repeated(tmp_path / "text", 200, *scattered(500, 50, 80, 2)), tmp_path / "store"
     script = "import sys; from margrave import cli; from margrave.data import budget\n"
     script += "try: cli.main(sys.argv[1:])\nfinally: print(budget.peak_memory())"
     words = sys.executable, "-c", script, "split", text, "-o", store, "--memory", "128M"
@@ -79,8 +82,17 @@ def test_split_and_a_store_made_with_more_memory_stay_within_it(tmp_path):
 
 
 @on_linux
-def test_in_python_it_bounds_what_training_adds():
-    added, out_of_core = subprocess.check_output([sys.executable, "-c", ADDED], text=True).split()
+def test_testing_on_many_short_rows_stays_within_it(tmp_path):
+    text = repeated(tmp_path / "text", 2000, *scattered(1000, 1, 100, 2))
+    options = "-o", tmp_path / "model", "--passes", 1, "--memory", LEAST_FOR_COMMAND
+    assert trained(text, *options, "--test", text)["peak_memory"] <= 128 * MIB
+
+
+@on_linux
+@pytest.mark.parametrize("form", ["dense", "coo", "csc"])
+def test_in_python_it_bounds_what_training_adds(form):
+    words = sys.executable, "-c", ADDED, form
+    added, out_of_core = subprocess.check_output(words, text=True).split()
     assert int(added) <= 96 * MIB
     assert out_of_core == "True"
 

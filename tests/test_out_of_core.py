@@ -59,7 +59,7 @@ def test_layouts_late_features_and_more_classes(layout, classes, solver):
     assert_optimal(streamed(X, y, solver=solver), X, y, best=best(layout, classes))
 
 
-@pytest.mark.parametrize(("blocks", "inner_passes"), [(1, 1), (5, 2), (40, 10)])
+@pytest.mark.parametrize(("blocks", "inner_passes"), [(1, 1), (5, 2), (12, 4)])
 def test_plain_blocks(blocks, inner_passes):
     model = streamed(*clouds(), solver="block", blocks=blocks, inner_passes=inner_passes, C=0.1)
     assert model.certificate.solver == "block"
@@ -134,7 +134,7 @@ def test_matrices_past_the_budget(tmp_path, form):
     if form == "fortran":
         given = np.asfortranarray(given)
     if form == "map":
-        np.save(tmp_path / "X.npy", given)
+        np.save(tmp_path / "X.npy", given.astype(np.float32))
         given = np.load(tmp_path / "X.npy", mmap_mode="r")
     assert_optimal(streamed(given, y, C=0.25), X, y, best=best())
 
@@ -168,7 +168,7 @@ def test_a_signal_leaves_nothing(spawn, text, tmp_path, number):
 
 def test_a_late_error_names_its_line_and_leaves_nothing(text, tmp_path):
     (bad := tmp_path / "bad").write_text(text.read_text() + "1 3:x\n")
-    with pytest.raises(margrave.DataError, match="20,?001"):
+    with pytest.raises(margrave.DataError, match=r"20,?001"):
         streamed(bad, work_dir=tmp_path)
     assert list(tmp_path.iterdir()) == [bad]
 

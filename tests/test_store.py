@@ -74,6 +74,13 @@ def test_odd_rows_come_back(tmp_path, rows):
     assert_same_rows(text, tmp_path / "store")
 
 
+def test_a_store_made_with_more_memory_keeps_its_order(large, tmp_path):
+    (text := tmp_path / "text").write_bytes(large[0].read_bytes() * 3)
+    margrave.split(text, tmp_path / "roomy", memory="1G")
+    margrave.split(tmp_path / "roomy", tmp_path / "tight", memory=LEAST)
+    assert_same_rows(text, tmp_path / "tight")
+
+
 def test_stores_and_text_mix(small, large):
     assert_same_rows([small[0], large[0], small[0]], [small[1], large[1], small[0]])
 
@@ -122,7 +129,7 @@ def test_every_flipped_bit_and_cut_is_noticed(small, tmp_path):
         flipped[at] ^= 1 << random.integers(8)
         for content in flipped, whole[:at]:
             (tmp_path / "bad").write_bytes(content)
-            with pytest.raises(margrave.DataError, match="damaged|cut off|upgrade"):
+            with pytest.raises(margrave.DataError, match=r"damaged|cut off|upgrade"):
                 margrave.load_svmlight(tmp_path / "bad")
 
 
