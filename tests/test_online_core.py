@@ -1,7 +1,6 @@
 """The online learner against eager, obvious versions of its rules."""
 
 import json
-import threading
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +13,10 @@ from margrave.data.block import Block, padded
 from margrave.errors import MargraveError, ModelError
 from margrave.kernels.jit import kernel
 from margrave.kernels.losses import ONLINE_LOSSES
+from margrave.kernels.random import permutation
 from margrave.kernels.rows import DenseRows, SparseRows
 from margrave.kernels.simd import vectors
-from margrave.solvers.online import Learner, Settings, bytes_per_feature, lane_count
+from margrave.solvers.online import Learner, Settings, lane_count, state_bytes
 from margrave.solvers.online import learner as learner_module
 
 VALUES = {
@@ -186,6 +186,7 @@ def test_finding_classes_and_features_late_changes_nothing(settings, arrival):
     for start, stop, features in (0, 10, 4), (10, 33, 9), (33, 50, 9), (50, 120, 12):
         classes = np.unique(y[:stop])
         learner.grow_classes(len(classes), np.searchsorted(classes, known))
+        learner.grow_features(features)
         numbers = np.searchsorted(classes, y[start:stop])
         learner.learn(block(X[start:stop], numbers, h[start:stop]))
         assert settled(learner)[0].shape == (features, lane_count(len(classes)))
@@ -219,6 +220,16 @@ def test_layout_threads_and_numbering_change_nothing(settings, monkeypatch):
     renumbered.learn(backwards._replace(rows=backwards.rows._replace(ids=11 - backwards.rows.ids)))
     renumbered.grow_classes(19, range(18, -1, -1))
     np.testing.assert_array_equal(settled(renumbered)[0][::-1], expected[:-1])
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("dense", [False, True])
+def test_shuffled_rows_are_learned_as_if_they_came_in_that_order(classes, dense):
+    X, y, h = sample(classes=classes, features=37)
+    shuffled, order = Learner(Settings(), 37, classes), permutation(len(y), 5)
+    shuffled.learn(block(X, y, h, dense), 5)
+    expected = model(trained(Settings(), X[order], y[order], h[order]))
+    np.testing.assert_allclose(model(shuffled), expected, atol=2e-3)
 
 
 def test_shuffling_rescues_rows_sorted_by_class():
@@ -292,24 +303,11 @@ def test_passes_over_new_data_spare_the_features_that_it_lacks():
     np.testing.assert_array_equal(learner.state()[1]["weights"][7:], before[7:])
 
 
-def test_a_stop_ends_a_call_between_rows(monkeypatch):
-    class Later(threading.Event):
-        def is_set(self):
-            return learner.rows > 50
-
-    monkeypatch.setattr(learner_module, "_ENTRIES_PER_CALL", 500)
-    X, y, _ = sample()
-    learner = Learner(Settings(), 12, 3)
-    done = learner.learn(block(X, y), stop=Later())
-    assert 50 < done < 120
-    np.testing.assert_array_equal(model(learner), model(trained(Settings(), X[:done], y[:done])))
-
-
 @pytest.mark.parametrize("settings", RULES)
 def test_the_stated_size_is_the_state(settings):
     few, many = (Learner(settings, features, 3).state()[1].values() for features in (10, 110))
     added = sum(array.nbytes for array in many) - sum(array.nbytes for array in few)
-    assert added == 100 * bytes_per_feature(settings, 4)
+    assert added == state_bytes(settings, 110, 4) - state_bytes(settings, 10, 4)
 
 
 def test_a_state_of_the_wrong_shape_is_refused():

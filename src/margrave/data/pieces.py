@@ -72,7 +72,8 @@ class Cutter:
             text[: len(unfinished)] = unfinished
             filled = len(unfinished)
             filled += stream.fill(memoryview(text)[filled:room], self._stopped)
-            if stream.ended:
+            mid_line = filled > 0 and text[filled - 1] not in b"\r\n"
+            if stream.ended and not (mid_line and stream.was_cut_off(self._stopped)):
                 text[filled : filled + 1 + len(PADDING)] = b"\n" + PADDING
                 yield text, filled + 1, True
                 return

@@ -5,6 +5,7 @@ import os
 import select
 import stat
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -97,6 +98,12 @@ class Stream:
             filled = self._fill_promptly(buffer, stopped) if self._prompt else self._fill(buffer)
         self._delivered += filled
         return filled
+
+    def was_cut_off(self, stopped: Callable[[], bool]) -> bool:
+        """Whether a prompt pipe ended by the signal that stops us, which may reach us second."""
+        if self._prompt and not stopped():
+            time.sleep(POLL_SECONDS)
+        return self._prompt and stopped()
 
     def _fill(self, buffer: memoryview) -> int:
         filled = 0

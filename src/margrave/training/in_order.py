@@ -14,13 +14,17 @@ from margrave.data.numbering import Numbering
 from margrave.data.sources import stored_size
 from margrave.data.survey import Columns
 from margrave.data.weighting import Weighting, check_heaviest, named_classes
-from margrave.errors import DataError, StreamError
+from margrave.errors import DataError, OptionError, StreamError
 from margrave.model import Model
 from margrave.solvers.online import Learner, lane_count
 from margrave.training import online
 from margrave.training.run import Run
 
 _COPIES = 3  # of the state, while it grows or becomes a model
+
+
+class _NoRoom(OptionError):
+    """The learner would outgrow the budget. It is still whole."""
 
 
 def train(run: Run, data: Any, y: Any, weights: Any) -> Model:
@@ -38,9 +42,9 @@ def train(run: Run, data: Any, y: Any, weights: Any) -> Model:
         else:
             models = (follower.model() for _ in follower.passes(passes))
             model, passes, figures = online.best_pass(run, models)
-    except DataError as error:
+    except (DataError, _NoRoom) as error:
         sources = stream.reader.sources if stream.reader else []
-        if not follower.has_model or all(stored_size(source) for source in sources):
+        if not follower.has_model or None not in map(stored_size, sources):
             raise
         failure = StreamError(str(error))
         failure.model = follower.certified(follower.model(), 1, {})
@@ -59,16 +63,17 @@ class _Follower:
         self._classes, _ = classes_of_spellings([])
         self._learner: Learner | None = None
         self._weighting: Weighting | None = None
-        self._rows, self._rows_done, self._first_loss = 0, 0, 0.0
+        self._width, self._rows, self._rows_done, self._first_loss = 0, 0, 0, 0.0
         if run.resumed:
             self._classes, ids = run.resumed.classes, run.resumed.ids.copy()
             self._numbering.number(ids, run.resumed.width)
-            self._check_room()
+            self._check_room(self._classes)
+            self._width = run.resumed.width
             self._learner = online.start_learner(run, len(ids), self._classes, ids)
 
     @property
     def has_model(self) -> bool:
-        return self._rows > 0 and len(self._classes) > 1
+        return bool(self._rows and self._learner and self._learner.rows) and len(self._classes) > 1
 
     def passes(self, count: int) -> Iterator[None]:
         """Make each pass. More than one need a store."""
@@ -87,11 +92,14 @@ class _Follower:
             raise DataError(
                 f"{self._loader.name} has {found} and training needs at least two classes"
             )
-        columns, resumed = Columns.of_numbered(self._numbering.ids), self._run.resumed
+        if not self._learner.rows:
+            raise DataError("no row has a weight above zero")
+        ids = self._numbering.ids[: self._learner.features]  # without those of a refused chunk
+        columns, resumed = Columns.of_numbered(ids), self._run.resumed
         harvest = online.Harvest(self._run, columns, self._classes, self._run.budget.spare)
         harvest.add(self._learner)
         text_format = resumed.text_format if resumed else self._loader.format
-        return harvest.model(self._numbering.width, text_format)
+        return harvest.model(self._width, text_format)
 
     def certified(self, model: Model, passes: int, figures: dict[str, float]) -> Model:
         figures = {"progressive_loss": self._first_loss, **figures}
@@ -101,47 +109,48 @@ class _Follower:
     def _follow(self, chunks: Iterable[Chunk], number: int) -> None:
         for chunk in chunks:
             self._numbering.number(chunk.rows.ids, chunk.width)
-            learner, weighting = self._grown_for(chunk)
+            weighting = self._weighting_for(chunk)
             if chunk.weights is not None:
                 check_heaviest(weighting.heaviest * float(chunk.weights.max()))
+            self._check_room(weighting.classes)
+            learner = self._grown_to(weighting.classes)
             learner.learn(weighting.block(chunk.rows, chunk.labels, chunk.weights))
             self._rows_done += len(chunk)
             if number == 1:
                 self._rows, self._first_loss = self._rows_done, learner.loss
             self._run.progress.learning(number, self._rows_done, learner.loss)
 
-    def _grown_for(self, chunk: Chunk) -> tuple[Learner, Weighting]:
-        before = self._classes
-        if not self._weighting or chunk.labels.max() >= len(self._weighting.class_of_label):
-            self._weighting = self._weigh()
-        self._check_room()
+    def _grown_to(self, classes: Classes) -> Learner:
         if not self._learner:
-            self._learner = online.start_learner(self._run, 0, self._classes, np.empty(0))
-        elif before is not self._classes:
-            places = self._classes.match_spellings(before.names).tolist()
-            self._learner.grow_classes(len(self._classes), places)
-        return self._learner, self._weighting
+            self._learner = online.start_learner(self._run, 0, classes, np.empty(0))
+        elif classes is not self._classes:
+            places = classes.match_spellings(self._classes.names).tolist()
+            self._learner.grow_classes(len(classes), places)
+        self._learner.grow_features(len(self._numbering))
+        self._classes, self._width = classes, self._numbering.width
+        return self._learner
 
-    def _weigh(self) -> Weighting:
-        """Take in the classes that have come so far."""
-        found, class_of_label = self._stream.find_classes()
-        self._classes = classes = self._classes.joined(found)
-        numbers = classes.match_spellings(found.names)[class_of_label]
-        factors = _factors(classes, self._run.options.class_weight)
-        by_label = numbers.astype(np.float32), factors[numbers]
-        return Weighting(classes, np.empty(0), *by_label, float(factors.max()))
+    def _weighting_for(self, chunk: Chunk) -> Weighting:
+        """One that knows the classes that have come so far."""
+        if not self._weighting or chunk.labels.max() >= len(self._weighting.class_of_label):
+            found, class_of_label = self._stream.find_classes()
+            classes = self._classes.joined(found)
+            numbers = classes.match_spellings(found.names)[class_of_label]
+            factors = _factors(classes, self._run.options.class_weight)
+            by_label = numbers.astype(np.float32), factors[numbers]
+            self._weighting = Weighting(classes, np.empty(0), *by_label, float(factors.max()))
+        return self._weighting
 
-    def _check_room(self) -> None:
-        run, lanes = self._run, lane_count(len(self._classes)) + 1
+    def _check_room(self, classes: Classes) -> None:
+        run, lanes = self._run, lane_count(len(classes)) + 1
         copies = (
             _COPIES + (run.resumed is not None) + 2 * (run.validation is not None or run.then_test)
         )
         needed = copies * online.learner_bytes(run, len(self._numbering), lanes)
-        if needed + self._numbering.peak_bytes > run.budget.reading_room:
-            what = (
-                f"the {len(self._numbering):,} features and {len(self._classes):,} classes so far"
-            )
-            raise run.budget.refusal(2 * (needed + self._numbering.peak_bytes), what)
+        needed += self._numbering.peak_bytes
+        if needed > run.budget.reading_room:
+            what = f"the {len(self._numbering):,} features and {len(classes):,} classes so far"
+            raise _NoRoom(str(run.budget.refusal(2 * needed, what)))
 
 
 def _factors(classes: Classes, class_weight: Any) -> np.ndarray:

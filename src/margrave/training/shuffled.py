@@ -87,7 +87,7 @@ class _Training:
             learner = self._start(everything[first : first + count])
             for number in range(1, passes + 1):
                 self._learn_pass(learner, number, size)
-            harvest.add(learner)
+            harvest.add(learner, finished=True)
             del learner
         return harvest.model(self._width, self._format)
 
@@ -121,8 +121,8 @@ class _Training:
         return next(fitting, min(lanes, _WIDTHS[-1]))
 
     def _harvest(self, size: JobSize) -> online.Harvest:
-        """The results stay in memory if they can take a learner's room again, else go to disk."""
-        whole = online.learner_bytes(self._run, self._columns.features, self._lanes + 1)
+        """The results stay in memory if there is room beside a learner, else go to disk."""
+        whole = online.harvest_bytes(self._run, self._columns.features, self._lanes)
         fits = self.data.at_once(size._replace(own=size.own + whole), 1) or _copies(self._run) > 1
         self.data.room -= whole * (bool(fits) and _copies(self._run) == 1)
         return online.Harvest(self._run, self._columns, self._classes, whole * bool(fits))

@@ -8,9 +8,7 @@ same result as knowing them from the start.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from itertools import accumulate
-from threading import Event
 from typing import Any, cast
 
 import numpy as np
@@ -25,12 +23,13 @@ from margrave.kernels.simd import vectors
 from margrave.solvers.online.rules import CLOCK, NORMS, ROWS, WEIGHT, Adaptive
 from margrave.solvers.online.settings import Settings
 from margrave.solvers.online.sweeps import learn_rows, settle, shrink
-from margrave.solvers.online.tile import BY_LANE, BY_SLOT, Tile, tile_widths
+from margrave.solvers.online.tile import BY_LANE, BY_SLOT, Tile, tile_bytes, tile_widths
 from margrave.threads import even_ranges, parallel_map, useful_threads
 
 _NO_CLASS = -2  # the spare lane's; rows without weight may have the class -1
 _ENTRIES_PER_CALL = 1 << 23  # over all tiles: about a tenth of a second
 _ROW_ENTRIES = 16  # the fixed cost of a row
+_SIGNED = {"weights", "lags", "inherited"}  # the arrays that change sign with the labels
 _DIVERGED = 1e12  # a mean loss that only runaway weights reach
 
 
@@ -44,13 +43,10 @@ def slots_of(features: np.ndarray) -> np.ndarray:
     return np.append(np.uint32(0), features + np.uint32(1))
 
 
-def bytes_per_feature(settings: Settings, lanes: int, inherits: bool = False) -> int:
-    """The state of so many lanes, of which the spare is one. Growing can add half again."""
-    names, widths = settings.arrays(inherits), tile_widths(lanes)
-    return sum(
-        4 * sum(widths) if name in BY_LANE else np.dtype(BY_SLOT[name]).itemsize * len(widths)
-        for name in names
-    )
+def state_bytes(settings: Settings, features: int, lanes: int, inherits: bool = False) -> int:
+    """The memory of so many lanes, of which the spare is one. Growing can add half again."""
+    names = settings.arrays(inherits)
+    return sum(tile_bytes(width, names, features + 1) for width in tile_widths(lanes))
 
 
 class Learner:
@@ -107,24 +103,26 @@ class Learner:
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A header for JSON, and copies of the arrays."""
-        header, arrays = self.shared_state()
+        arrays = self.shared_state()
         for name in set(BY_LANE).intersection(self._names):
             parts = [tile.used(name, self.features + 1) for tile in self._tiles]
             arrays[name] = np.hstack(parts)
-        return header, arrays
+        return self.header(), arrays
 
-    def shared_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """The state without its large arrays, which `lane_states` gives."""
-        header = {
-            "settings": {k: v for k, v in asdict(self.settings).items() if v != np.inf},
+    def header(self) -> dict[str, Any]:
+        return {
+            "settings": self.settings.to_json(),
             "features": self.features,
             "classes": self.classes,
             "lanes": [self.lanes.start, self.lanes.stop],
         }
+
+    def shared_state(self) -> dict[str, np.ndarray]:
+        """The state without its large arrays, which `lane_states` gives."""
         arrays = {"clock": self._tiles[0].clock.copy(), "losses": self._losses()}
         for name in set(BY_SLOT).intersection(self._names):
             arrays[name] = self._tiles[0].used(name, self.features + 1).copy()
-        return header, arrays
+        return arrays
 
     def lane_states(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
         """The name, the lanes and the memory of each array [slots, lanes or more] of each tile."""
@@ -169,35 +167,26 @@ class Learner:
         self._build(classes, None)
         self._load(arrays, sources)
         for tile in self._tiles:
-            for name in {"weights", "lags", "inherited"}.intersection(self._names):
+            for name in _SIGNED.intersection(self._names):
                 tile.used(name, self.features + 1)[:, mirrored[tile.lanes]] *= -1
 
-    def learn(self, block: Block, key: int | None = None, stop: Event | None = None) -> int:
-        """Learn a block's rows, shuffled if there is a `key`. New features are added.
-
-        Setting `stop` ends the call soon, with every lane at the same row; an exception may not.
-        Returns the number of rows done.
-        """
-        longest, features = _extent(block.rows)
-        self.grow_features(features)
-        count = block.length
+    def learn(self, block: Block, key: int | None = None) -> None:
+        """Learn a block's rows, shuffled if there is a `key`. It must have no new feature."""
+        longest, count = _longest(block.rows), block.length
         order = np.arange(count, dtype=np.uint32) if key is None else permutation(count, key)
         work = (block.rows.values.size + _ROW_ENTRIES * block.length) * len(self._tiles)
         loss = ONLINE_LOSSES[self.settings.loss]
 
         def learn_part(job: tuple[Tile, np.ndarray]) -> None:
             tile, part = job
-            memory = tile.targets, tile.state(self.features + 1), tile.scratch(longest)
+            memory = tile.targets, tile.state(self.features + 1), tile.scratch(longest, key is None)
             learn_rows(block, part, loss, self._rule, self._truncation, *memory)
 
         for start, end in even_ranges(block.length, 1 + work // _ENTRIES_PER_CALL):
-            if stop and stop.is_set():
-                return start
             jobs = [(tile, order[start:end]) for tile in self._tiles]
             parallel_map(learn_part, jobs, useful_threads(self.threads, work))
             if not self.settings.adaptive and not self.loss < _DIVERGED:
                 raise self._divergence()
-        return block.length
 
     def next_pass(self) -> None:
         """Call before the same rows come again. Restarts `loss`, and regularises if averaging."""
@@ -253,12 +242,11 @@ class Learner:
         )
 
 
-def _extent(rows: Rows) -> tuple[int, int]:
-    """The entries of the longest row, and the features that the rows need."""
+def _longest(rows: Rows) -> int:
+    """The entries of the longest row."""
     if isinstance(rows, DenseRows):
-        return rows.values.shape[1], rows.values.shape[1]
-    features = int(rows.ids.max()) + 1 if rows.ids.size else 0
-    return int(np.diff(rows.offsets).max(initial=0)), features
+        return rows.values.shape[1]
+    return int(np.diff(rows.offsets).max(initial=0))
 
 
 def _check_state(
@@ -268,3 +256,12 @@ def _check_state(
     for name, shape in (shapes | {"clock": (len(CLOCK),), "losses": (lanes,)}).items():
         if name not in arrays or arrays[name].shape != shape:
             raise ModelError(f"the state for resuming is damaged: its {name} do not fit the model")
+        if arrays[name].dtype.kind != "f" or not _is_possible(name, arrays[name]):
+            raise ModelError(f"the state for resuming is damaged: its {name} are impossible")
+
+
+def _is_possible(name: str, array: np.ndarray) -> bool:
+    least, most = array.min(), array.max()
+    if name == "scales":
+        return bool(np.isfinite([least, most]).all() and array.all())
+    return bool(np.isfinite([least, most]).all() and (least >= 0 or name in _SIGNED))

@@ -18,8 +18,8 @@ step adds (t − 1)⁴ times itself to the lag. Between passes, `shrink` regular
 
 The bias is a feature whose value is 1. It has slot 0, and feature i has slot i + 1.
 
-Every sum runs over a row's entries in order, and lanes never mix. So a lane's result is the same,
-bit for bit, in a tile of any width, from dense rows or sparse.
+Lanes never mix, and unless rows are shuffled every sum runs over a row's entries in order. A lane's
+result is then the same, bit for bit, in a tile of any width, from dense rows or sparse.
 """
 
 from typing import Any, NamedTuple
@@ -43,6 +43,7 @@ _MOST_INHERITED = 1e12  # in units of the scale, so that squared margins stay fi
 _NEGLIGIBLE_SLOPE = 1e-4  # the logistic loss has it at a margin of 9.2
 _LARGEST = float(np.finfo(float32).max)
 _TINY = 1e-30
+NARROW = 4  # tiles up to this width find the directions of several entries at once
 
 
 class State(NamedTuple):
@@ -58,10 +59,12 @@ class State(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Room for one row."""
+    """Room for one row, and a pack more."""
 
     values: np.ndarray  # z
     directions: Any
+    squares: Any  # the row's G side by side, if the tile is narrow
+    sums_in_order: bool
 
 
 @inline
@@ -148,6 +151,8 @@ class Adaptive(NamedTuple):
             value = values[position - start] = value / scale
             score += value * weights[slot]
             norm += value * value
+            if simd.width(weights) <= NARROW:
+                scratch.squares[position - start] = state.squares[slot]
         state.clock[NORMS] += norm
         return score
 
@@ -163,25 +168,48 @@ class Adaptive(NamedTuple):
     def unit(self, state: State, slot: Any) -> float:
         return abs(state.scales[slot])
 
-    def direction(self, state: State, slot: Any, value: float32, square: Vector) -> Vector:
+    def direction(self, squares: Any, at: Any, value: Any, square: Vector) -> Vector:
         """Add to G, and give z / √(G₀ + G)."""
-        total = state.squares[slot] + value * value * square
-        state.squares[slot] = total
+        total = squares[at] + value * value * square
+        squares[at] = total
         return value * inverse_sqrt(total + self.first_square)
+
+    def packed_directions(
+        self, scratch: Scratch, count: Any, square: Vector, reach: Vector
+    ) -> Vector:
+        """Find the directions of a narrow tile, and add Σ z·direction to `reach`."""
+        values, directions = scratch.values, scratch.directions
+        packs, squares = simd.packed(directions), simd.packed(scratch.squares)
+        step, reaches = uint64(simd.width(packs) // simd.width(square)), simd.like(packs, 0)
+        for at in range(step):
+            values[count + at] = 0
+        for at in range((count + step - uint64(1)) // step):
+            value = simd.spread(values, at * step, directions)
+            direction = packs[at] = self.direction(squares, at, value, simd.repeat(square))
+            reaches += value * direction
+        if not scratch.sums_in_order:
+            return reach + simd.fold(reaches, directions)
+        for at in range(count):
+            reach += values[at] * directions[at]
+        return reach
 
     def update(
         self, state: State, rows: Rows, row: Any, scratch: Scratch, loss: OnlineLoss,
         margin: Vector, sign: Vector, cost: Vector,
     ) -> None:  # fmt: skip
-        values, directions = scratch
+        values, directions, narrow = scratch.values, scratch.directions, simd.width(cost) <= NARROW
         clipped = simd.minimum(abs(loss.slope(margin)) * (1 / self.clip), 1)
         square = simd.minimum(cost * clipped * clipped, _MOST_SQUARE)
-        reach = of_bias = self.direction(state, uint64(0), float32(self.bias), square)
+        reach = of_bias = self.direction(state.squares, uint64(0), float32(self.bias), square)
         start, stop = rows.span(row)
-        for position in range(start, stop):
-            slot, value = entry(rows, row, position)[0], values[position - start]
-            direction = directions[position - start] = self.direction(state, slot, value, square)
-            reach += value * direction
+        if narrow:
+            reach = self.packed_directions(scratch, stop - start, square, reach)
+        else:
+            for position in range(start, stop):
+                slot, value = entry(rows, row, position)[0], values[position - start]
+                direction = self.direction(state.squares, slot, value, square)
+                directions[position - start] = direction
+                reach += value * direction
         time = simd.minimum(self.rate(state) * reach * cost, 1 / _TINY)
         step = sign * loss.flow(margin, time) / simd.maximum(reach, _TINY)
         late_step = lateness(state.clock[ROWS] - 1) * step
@@ -189,6 +217,8 @@ class Adaptive(NamedTuple):
         for position in range(start, stop):
             slot = entry(rows, row, position)[0]
             _move(state, slot, directions[position - start], step, late_step)
+            if narrow:
+                state.squares[slot] = scratch.squares[position - start]
 
     def settled(self, state: State, slot: Any, stored: Vector) -> Vector:
         if len(state.lags):

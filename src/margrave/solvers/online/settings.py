@@ -1,8 +1,8 @@
 """How an online learner learns."""
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
 
 from margrave.solvers.online.rules import Adaptive, Plain, Rule
 from margrave.solvers.online.sweeps import Truncation
@@ -48,6 +48,9 @@ class Settings:
     def averaged(self) -> bool:
         """A mean of sparse weights would not be sparse."""
         return self.adaptive and not self.gravity
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value != math.inf}
 
     def penalty(self, mean_square_norm: float) -> float:
         tuning = _ADAPTIVE[self.loss]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from margrave.kernels.memory import aligned_zeros
+from margrave.kernels.memory import aligned_zeros, footprint
 from margrave.kernels.simd import vectors
-from margrave.solvers.online.rules import CLOCK, LEAST_SCALE, WEIGHT, Scratch, State
+from margrave.solvers.online.rules import CLOCK, LEAST_SCALE, NARROW, WEIGHT, Scratch, State
 from margrave.solvers.online.sweeps import Targets
 
 BY_LANE = ("weights", "squares", "lags", "inherited")  # float32 [slots, lanes]
@@ -17,6 +17,11 @@ def tile_widths(lanes: int) -> list[int]:
     """Powers of two that cover the lanes."""
     whole, rest = divmod(lanes, _WIDEST)
     return [_WIDEST] * whole + [max(_NARROWEST, 1 << (rest - 1).bit_length())] * (rest > 0)
+
+
+def tile_bytes(width: int, names: list[str], slots: int) -> int:
+    by_lane = footprint(4 * width * slots * len(set(BY_LANE).intersection(names)))
+    return by_lane + sum(np.dtype(BY_SLOT[n]).itemsize * slots for n in names if n in BY_SLOT)
 
 
 class Tile:
@@ -35,7 +40,9 @@ class Tile:
 
     def _blank(self, slots: int) -> dict[str, np.ndarray]:
         lengths = {name: slots * (name in self.names) for name in (*BY_LANE, *BY_SLOT)}
-        arrays = {name: aligned_zeros((lengths[name], self.width), np.float32) for name in BY_LANE}
+        ends = np.cumsum([lengths[name] for name in BY_LANE])
+        memory = aligned_zeros((int(ends[-1]), self.width), np.float32)
+        arrays = dict(zip(BY_LANE, np.split(memory, ends[:-1]), strict=True))
         arrays |= {name: np.zeros(lengths[name], dtype) for name, dtype in BY_SLOT.items()}
         arrays["scales"][:1], arrays["scales"][1:] = 1, -LEAST_SCALE
         return arrays
@@ -63,7 +70,10 @@ class Tile:
         by_lane = {name: vectors(self.arrays[name][:slots]) for name in BY_LANE}
         return State(**by_lane, **{name: self.arrays[name] for name in BY_SLOT}, clock=self.clock)
 
-    def scratch(self, longest_row: int) -> Scratch:
-        length = longest_row * ("squares" in self.names)
-        directions = aligned_zeros((length, self.width), np.float32)
-        return Scratch(aligned_zeros((length,), np.float32), vectors(directions))
+    def scratch(self, longest_row: int, sums_in_order: bool) -> Scratch:
+        length = (longest_row + _WIDEST) * ("squares" in self.names)
+        directions, squares = (
+            vectors(aligned_zeros((count, self.width), np.float32))
+            for count in (length, length * (self.width <= NARROW))
+        )
+        return Scratch(aligned_zeros((length,), np.float32), directions, squares, sums_in_order)
