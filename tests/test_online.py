@@ -115,6 +115,13 @@ def test_classes_take_turns_within_the_budget(spawn, wide, tmp_path, flags):
         )
 
 
+def test_a_refused_budget_names_one_that_works(wide):
+    with pytest.raises(OptionError, match="every class's state") as refusal:
+        online(wide, validation=wide, passes=1, memory="128M")
+    enough = str(refusal.value).split("--memory ")[1].split()[0]
+    assert online(wide, validation=wide, passes=1, memory=enough).certificate.rows == 20_000
+
+
 @ORDERS
 def test_validation_keeps_the_best_pass(cli, data, tmp_path, in_order):
     held = write(tmp_path / "held", *topics(500, seed=1))
@@ -221,8 +228,9 @@ def test_gravity_gives_a_small_file(cli, tmp_path):
 
 @ORDERS
 def test_divergence_names_the_setting_and_writes_no_model(cli, data, tmp_path, in_order):
-    flags = "--solver online --update sgd --loss squared --learning-rate 100".split()
-    result = cli("train", data, "-o", tmp_path / "m", *flags, *["--in-order"] * in_order, status=2)
+    flags = "--solver online --update sgd --loss squared --learning-rate 100"
+    flags += " --in-order" * in_order
+    result = cli("train", data, "-o", tmp_path / "m", *flags.split(), status=2)
     assert "lower the learning rate from 100" in result.stderr
     assert list(tmp_path.iterdir()) == [data]
 

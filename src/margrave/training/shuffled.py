@@ -112,7 +112,7 @@ class _Training:
         if not self.data.at_once(size := self._job_size(lanes), 1):
             whole = "resuming or validating, which hold every class's state"
             what = whole if _copies(self._run) > 1 else "the state of one class"
-            raise self._run.budget.refusal(3 * size.own // 2, what)
+            raise self._run.budget.refusal(size.own, what)
         return size
 
     def _lanes_that_fit(self, lanes: int) -> int:
