@@ -1,6 +1,7 @@
 """Where data comes from: files, patterns, URLs and standard input, as streams of bytes."""
 
 import glob
+import io
 import os
 import select
 import stat
@@ -106,8 +107,10 @@ class Stream:
         return self._prompt and stopped()
 
     def _fill(self, buffer: memoryview) -> int:
-        filled = 0
-        while filled < len(buffer) and (count := self._file.readinto(buffer[filled:])):
+        # `readinto` would wait on a stalled pipe without handling a signal that has already come.
+        plain = isinstance(self._file, io.BufferedReader)
+        filled, read = 0, self._file.readinto1 if plain else self._file.readinto
+        while filled < len(buffer) and (count := read(buffer[filled:])):
             filled += count
         self.ended = filled < len(buffer)
         return filled

@@ -33,6 +33,7 @@ from margrave.kernels.simd import Mask, Vector
 _TINY = 1e-30  # stands in for zero under a logarithm or a fraction bar
 _LOGIT_STEPS = 200  # far from the root a step moves by about 1, and |log q| is less than this
 _LOGIT_ACCURACY = 0.1
+_SHORT_FLOW = 1.5  # up to this plain step, the quadratic is within about 1%
 _LONGEST_FLOW = 30.0  # keeps exp(−distance) clear of where `exp_of_negative` levels off
 
 
@@ -150,16 +151,23 @@ class Logistic(NamedTuple):
         return sigmoid(-margin)[0]
 
     def flow(self, margin: Vector, time: Vector) -> Vector:
-        # The distance d solves d + exp(m)·(exp(d) − 1) = time. That is convex in d, so Newton's
-        # method descends from the lesser of two upper bounds; two steps come within 1%.
+        # The distance d solves d + exp(m)·(exp(d) − 1) = time. For a short one, a Padé
+        # approximant of exp(d) makes that a quadratic.
         wrong, right = sigmoid(-margin)[0], sigmoid(margin)[0]
+        plain = simd.minimum(time * wrong, _SHORT_FLOW)
+        middle = 1 + plain * (1 / 3)
+        short = 2 * plain / (middle + simd.sqrt(middle * middle + plain * (2 * right - 4 / 3)))
+        if not simd.any_of(plain == _SHORT_FLOW):
+            return short
+        # It is convex in d, so Newton's method descends from the lesser of two upper bounds; two
+        # steps come within 1%.
         bound = log1p(simd.minimum(time * wrong / right, 1 / _TINY))
         distance = simd.minimum(simd.minimum(time * wrong, bound), _LONGEST_FLOW)
         for _ in range(2):
             fading = wrong * exp_of_negative(distance)
             excess = fading * (distance - time) + right * one_minus_exp_of_negative(distance)
             distance = simd.minimum(distance - excess / (fading + right), _LONGEST_FLOW)
-        return distance
+        return simd.where(plain == _SHORT_FLOW, distance, short)
 
 
 class Squared(NamedTuple):

@@ -6,8 +6,11 @@ import numpy as np
 from numpy import uint64
 
 from margrave.data.disk import File
+from margrave.kernels import simd
 from margrave.kernels.jit import kernel
 from margrave.kernels.memory import aligned_zeros, footprint
+
+_AHEAD = 12  # features between a prefetch and its use
 
 
 @kernel
@@ -15,6 +18,9 @@ def _copy_lanes(
     source: np.ndarray, positions: np.ndarray, slots: np.ndarray, lanes: np.ndarray, out: np.ndarray
 ) -> None:
     for feature in range(len(positions)):
+        ahead = int(positions[uint64(min(feature + _AHEAD, len(positions) - 1))]) * source.shape[1]
+        for at in range(0, source.shape[1], 16):
+            simd.prefetch(source, ahead + at)
         given, wanted = source[positions[uint64(feature)]], out[uint64(feature)]
         for at in range(len(slots)):
             wanted[uint64(lanes[uint64(at)])] = given[uint64(slots[uint64(at)])]
