@@ -12,9 +12,10 @@ from margrave.kernels.crosses import CrossScorer
 from margrave.kernels.pairs import Bias
 from margrave.kernels.random import subkey
 from margrave.kernels.rows import DenseRows, SparseRows
+from margrave.options import LEARNERS, LOOPS, SIDED_LOOPS
 from margrave.solvers.sampled.learner import Learner
 from margrave.solvers.sampled.loops import Sampler, draw_pairs
-from margrave.solvers.sampled.settings import LEARNERS, LOOPS, SIDED_LOOPS, Settings
+from margrave.solvers.sampled.settings import Settings
 
 BIAS = Bias(0, 1.0)
 

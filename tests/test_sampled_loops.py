@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
+from margrave.options import LOOPS
 from margrave.solvers.sampled.loops import Sampler, draw_pairs
-from margrave.solvers.sampled.settings import LOOPS, Settings
+from margrave.solvers.sampled.settings import Settings
 
 LABELS = np.array([2, 0, 1, 1, -1, 0, 2, 2, 1, 0.5, 0, 1], np.float32)
 GROUPS = np.array(list("abacabaddeaa"))  # scattered; b, c, d and e are small, or all tied

@@ -1,4 +1,4 @@
-"""Margrave: fast, exact linear classifiers.
+"""Margrave: fast, exact linear classifiers and rankers.
 
 >>> model = margrave.train("news.train", C=1.0)  # doctest: +SKIP
 >>> model.evaluate("news.test").accuracy  # doctest: +SKIP
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from margrave.metrics import Evaluation
     from margrave.model import Certificate, Model, load
     from margrave.progress import Progress
+    from margrave.rank_metrics import RankEvaluation
     from margrave.training import train
 
 __version__ = "0.1.0"
@@ -28,6 +29,7 @@ __all__ = [
     "ModelError",
     "OptionError",
     "Progress",
+    "RankEvaluation",
     "load",
     "load_svmlight",
     "split",
@@ -40,6 +42,7 @@ _HOME_MODULES = {
     "Evaluation": "metrics",
     "Model": "model",
     "Progress": "progress",
+    "RankEvaluation": "rank_metrics",
     "load": "model",
     "load_svmlight": "data.matrices",
     "split": "data.splitting",

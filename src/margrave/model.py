@@ -10,11 +10,11 @@ import numpy as np
 
 from margrave.data.readers import TextFormat
 from margrave.errors import ModelError
+from margrave.options import MOST_CROSS_BITS, TASKS
 
 if TYPE_CHECKING:
     from margrave.data.labels import Classes
     from margrave.files import PathLike
-    from margrave.metrics import Evaluation
     from margrave.prediction import Predictor
     from margrave.progress import Progress
 
@@ -66,6 +66,13 @@ class Reading(TypedDict, total=False):
     progress: Progress | None
 
 
+class Crosses(NamedTuple):
+    """Rows are scored by their hashed cross products, whose 2^bits slots are the model's ids."""
+
+    bits: int
+    bias: bool  # whether a constant feature of 1 is among the factors
+
+
 class State(NamedTuple):
     """What the online solver needs to go on. Arrays by feature have the bias first, then `ids`."""
 
@@ -75,10 +82,10 @@ class State(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A linear classifier. `margrave.train` and `margrave.load` return one.
+    """A linear classifier or ranker. `margrave.train` and `margrave.load` return one.
 
     A lane is one binary problem. Two classes make one lane, whose positive side is the second
-    class; more classes make one lane each.
+    class; more classes make one lane each. A ranker has one lane, and no classes.
 
     Methods that take `data` accept paths, which stream, or a NumPy or SciPy matrix of `width`
     columns. They also take `threads` (all cores by default), the `format` of text if it is not the
@@ -94,6 +101,18 @@ class Model:
     certificate: Certificate | None
     text_format: TextFormat = field(default_factory=TextFormat)
     state: State | None = None
+    crosses: Crosses | None = None
+
+    @classmethod
+    def ranker(cls, *parts: Any) -> Model:
+        """A model of the fields after `classes`."""
+        from margrave.data.labels import Classes
+
+        return cls(Classes((), np.empty(0)), *parts)
+
+    @property
+    def task(self) -> str:
+        return "classify" if len(self.classes) else "rank"
 
     @property
     def lanes(self) -> int:
@@ -104,6 +123,8 @@ class Model:
 
         `sparse` gives a SciPy CSR array, whose size does not depend on the width.
         """
+        if self.crosses:
+            raise ModelError("the weights of cross products are by hashed slot; see `weights`")
         if sparse:
             from scipy.sparse import csr_array
 
@@ -115,20 +136,33 @@ class Model:
         return by_column
 
     def predict(self, data: Any, **reading: Unpack[Reading]) -> np.ndarray:
-        """Each row's label."""
+        """Each row's label, or a ranker's score."""
+        if self.task == "rank":
+            return self.scores(data, **reading)
         return self.classes.values[self.predictor.collect("classes", data, **reading)]
 
     def scores(self, data: Any, **reading: Unpack[Reading]) -> np.ndarray:
-        """w·x + b as [rows, classes]. With two classes, the first column is minus the second."""
-        return self.predictor.collect("scores", data, **reading)
+        """w·x + b as [rows, classes]. With two classes, the first column is minus the second.
+
+        A ranker gives one score for each row.
+        """
+        scores = self.predictor.collect("scores", data, **reading)
+        return scores[:, 0] if self.task == "rank" else scores
 
     def probabilities(self, data: Any, **reading: Unpack[Reading]) -> np.ndarray:
         """A logistic model's probabilities as [rows, classes]. Each row sums to one."""
         return self.predictor.collect("probabilities", data, **reading)
 
-    def evaluate(self, data: Any, y: Any = None, **reading: Unpack[Reading]) -> Evaluation:
-        """Compare predictions with the labels of paths, of `(X, y)`, or of X with `y`."""
-        return self.predictor.evaluate(data, y, **reading)
+    def evaluate(self, data: Any, y: Any = None, **options: Any) -> Any:
+        """Compare predictions with the labels of paths, of `(X, y)`, or of X with `y`.
+
+        A classifier gives an `Evaluation`. A ranker gives a `RankEvaluation`, and also takes a
+        matrix's `qid`, `per_file_qids`, the conventions `k`, `gain` and `empty_queries`, and the
+        `memory` and `work_dir` for bringing each query's rows together.
+        """
+        from margrave.evaluation import evaluate
+
+        return evaluate(self, data, y, **options)
 
     def save(self, path: PathLike, state: bool = True) -> None:
         """Write the model atomically: after a failure, an older file is still whole.
@@ -138,7 +172,7 @@ class Model:
         from margrave import model_file
 
         header: dict[str, Any] = {
-            "task": "classify",
+            "task": self.task,
             "classes": self.classes.to_json(),
             "width": int(self.width),
             "text_format": asdict(self.text_format),
@@ -154,6 +188,8 @@ class Model:
             k: np.asarray(part, _PART_TYPES[k]) for k, part in parts.items() if part is not None
         }
         packed = set(parts) if self.options.get("gravity") else set()  # mostly zeros
+        if self.crosses:
+            header["crosses"] = self.crosses._asdict()
         if state and self.state:
             header["state"] = self.state.header
             parts |= {_STATE + name: array for name, array in sorted(self.state.arrays.items())}
@@ -170,8 +206,9 @@ class Model:
         return {name: value for name, value in vars(self).items() if name != "predictor"}
 
     def __repr__(self) -> str:
-        loss = self.options.get("loss")
-        return f"<Model: {len(self.classes.names)} classes, width {self.width}, loss {loss}>"
+        kind = "ranker" if self.task == "rank" else f"{len(self.classes)} classes"
+        name = "loss" if "loss" in self.options else "solver"
+        return f"<Model: {kind}, width {self.width}, {name} {self.options.get(name)}>"
 
 
 _PART_TYPES = {"ids": "<u4", "weights": "<f4", "bias": "<f4", "objectives": "<f8", "gaps": "<f8"}
@@ -185,7 +222,7 @@ def load(path: PathLike, state: bool = True) -> Model:
     header, parts = model_file.read(
         path, lambda name: name in _PART_TYPES or (state and name.startswith(_STATE))
     )
-    if header.get("task", "classify") != "classify":
+    if header.get("task", "classify") not in TASKS:
         raise ModelError(f"{path} is a model for the task {header['task']!r}; upgrade Margrave")
     try:
         return _assemble(header, parts)
@@ -203,12 +240,17 @@ def _assemble(header: dict[str, Any], parts: dict[str, np.ndarray]) -> Model:
     state = State(dict(header["state"]), arrays) if arrays else None
     classes = Classes.from_json(header["classes"])
     ids, width = parts["ids"], int(header["width"])
-    lanes = 1 if len(classes.names) == 2 else len(classes.names)
+    if (header.get("task") == "rank") != (len(classes) == 0):
+        raise ValueError("the classes do not suit the task")
+    lanes = len(classes) if len(classes) > 2 else 1
     shapes = {"ids": (ids.size,), "weights": (ids.size, lanes)}
     for name, part in parts.items():
         if part.dtype != _PART_TYPES[name] or part.shape != shapes.get(name, (lanes,)):
             raise ValueError(f"{name} has the wrong type or shape")
-    least_width = int(ids[-1]) + 1 if ids.size else 0
+    crosses = Crosses(**header["crosses"]) if "crosses" in header else None
+    if crosses and not (0 < crosses.bits <= MOST_CROSS_BITS and ids.size == 1 << crosses.bits):
+        raise ValueError("the weights do not fill the slots of the cross products")
+    least_width = int(ids[-1]) + 1 if ids.size and not crosses else 0
     if np.any(ids[1:] <= ids[:-1]) or not least_width <= width <= 2**32:
         raise ValueError("the ids are out of order or beyond the width")
     certificate = None
@@ -225,4 +267,4 @@ def _assemble(header: dict[str, Any], parts: dict[str, np.ndarray]) -> Model:
         )
     found = np.ascontiguousarray(parts["weights"]), parts["bias"]
     options, text_format = dict(header["options"]), TextFormat(**header.get("text_format", {}))
-    return Model(classes, width, ids, *found, options, certificate, text_format, state)
+    return Model(classes, width, ids, *found, options, certificate, text_format, state, crosses)

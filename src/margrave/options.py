@@ -10,10 +10,29 @@ from typing import Any
 
 from margrave.errors import OptionError
 
-TASKS = ("classify",)
+TASKS = ("classify", "rank")
 LOSSES = ("squared_hinge", "hinge", "logistic", "squared")
 EXACT_SOLVERS = ("auto", "dual", "newton", "block")
-SOLVERS = (*EXACT_SOLVERS, "online")
+# The sampled solvers and their loops. A name's position is its code in kernels.
+LEARNERS = (
+    *("pegasos", "sgd-svm", "passive-aggressive", "margin-perceptron", "romma"),
+    *("logreg-pegasos", "logreg", "least-mean-squares"),
+)
+LOOPS = (
+    *("stochastic", "balanced-stochastic", "rank", "roc", "query-norm-rank"),
+    *("combined-ranking", "combined-roc"),
+)
+SCHEDULES = ("basic", "pegasos", "constant")
+STEPLESS_LEARNERS = ("passive-aggressive", "romma")  # find their own step sizes
+QUERY_LOOPS = ("rank", "query-norm-rank", "combined-ranking")  # pair rows within groups
+SIDED_LOOPS = ("balanced-stochastic", "roc", "combined-roc")  # draw positives and negatives
+PAIR_LOOPS = ("rank", "roc", "query-norm-rank")  # never step on a single row
+MOST_CROSS_BITS = 30
+
+SOLVERS = (*EXACT_SOLVERS, "online", *LEARNERS)
+RANKING_SOLVERS = ("auto", "newton", *LEARNERS)
+GAINS = ("exponential", "linear")
+EMPTY_QUERIES = ("zero", "one", "skip")
 UPDATES = ("adaptive", "sgd")
 FORMATS = ("svmlight", "vw")
 
@@ -27,6 +46,14 @@ _TAKEN_BY = {
     **dict.fromkeys(("C", "tol", "checkpoint"), EXACT_SOLVERS),
     **dict.fromkeys(("blocks", "inner_passes"), ("block",)),
     **dict.fromkeys((*ONLINE_SETTINGS[2:], "in_order", "state"), ("online",)),
+    **dict.fromkeys(("loss", "passes"), (*EXACT_SOLVERS, "online")),
+    **dict.fromkeys(("loop", "iterations", "cross_bits", "rank_step_probability"), LEARNERS),
+    **dict.fromkeys(
+        ("lambda_", "schedule", "eta_offset"),
+        tuple(name for name in LEARNERS if name not in STEPLESS_LEARNERS),
+    ),
+    **dict.fromkeys(("passive_aggressive_c", "passive_aggressive_lambda"), ("passive-aggressive",)),
+    "perceptron_margin_size": ("margin-perceptron",),
 }
 _UNRECORDED = ("work_dir", "checkpoint", "format", "bits", "interactions")
 
@@ -39,6 +66,10 @@ _NUMBERS = {
     "power_t": (0, 1),
     "gravity": (0, 1e30),
     "threshold": (0, math.inf),
+    **dict.fromkeys(("lambda_", "passive_aggressive_c", "passive_aggressive_lambda"), (0, 1e30)),
+    "eta_offset": COST_RANGE,
+    "perceptron_margin_size": (-1e30, 1e30),
+    "rank_step_probability": (0, 1),
 }
 _WHOLE_NUMBERS = {
     "seed": (0, 2**63 - 1),
@@ -47,6 +78,8 @@ _WHOLE_NUMBERS = {
     "blocks": (1, 4096),
     "inner_passes": (1, 10_000),
     "truncate_every": (1, 2**31 - 1),
+    "iterations": (1, 10**15),
+    "cross_bits": (0, MOST_CROSS_BITS),
 }
 
 _SIZE = re.compile(r"([0-9]+(?:\.[0-9]*)?) ?([KMGT]?)(?:i?B)?", re.IGNORECASE)
@@ -56,8 +89,8 @@ _SIZE = re.compile(r"([0-9]+(?:\.[0-9]*)?) ?([KMGT]?)(?:i?B)?", re.IGNORECASE)
 class Options:
     """What to learn and how. `docs/python.md` describes each field."""
 
-    task: str = "classify"
-    loss: Any = None  # logistic for the solver online, otherwise squared_hinge
+    task: str | None = None  # rank for data with qids, otherwise classify
+    loss: Any = None  # logistic for the solver online, squared_hinge for the exact ones
     C: float = 1.0
     bias: bool = True
     class_weight: str | Mapping[Any, float] | None = None
@@ -82,30 +115,83 @@ class Options:
     truncate_every: int = 1
     in_order: bool = False
     state: bool = True
+    per_file_qids: bool = False
+    loop: str | None = None  # rank for that task, otherwise stochastic
+    iterations: int = 1_000_000
+    lambda_: float = 1e-4
+    schedule: str = "pegasos"
+    cross_bits: int = 0
+    eta_offset: float = 1000.0
+    passive_aggressive_c: float = 1e7
+    passive_aggressive_lambda: float = 0.0
+    perceptron_margin_size: float = 1.0
+    rank_step_probability: float = 0.5
 
     def __post_init__(self) -> None:
-        if self.loss is None:
+        if self.loss is None and self.solver not in LEARNERS:
             self._set("loss", "logistic" if self.solver == "online" else "squared_hinge")
         choices = {"task": TASKS, "loss": LOSSES, "solver": SOLVERS, "update": UPDATES}
-        for name, known in choices.items():
-            if not isinstance(value := getattr(self, name), str) or value not in known:
+        for name, known in (choices | {"loop": LOOPS, "schedule": SCHEDULES}).items():
+            if (value := getattr(self, name)) is None and getattr(Options, name) is None:
+                continue
+            if not isinstance(value, str) or value not in known:
                 raise OptionError(f"{name} must be one of {', '.join(known)}, not {value!r}")
-        for name in "bias", "in_order", "state":
+        if isinstance(self.iterations, float) and self.iterations % 1 == 0:
+            self._set("iterations", int(self.iterations))
+        for name in "bias", "in_order", "state", "per_file_qids":
             if getattr(value := getattr(self, name), "ndim", 0) or value not in (True, False):
                 raise OptionError(f"{name} must be True or False, not {value!r}")
             self._set(name, bool(value))
         for name, limits in (_NUMBERS | _WHOLE_NUMBERS).items():
             check = _number if name in _NUMBERS else _whole
             if (value := getattr(self, name)) is not None or getattr(Options, name) is not None:
-                self._set(name, check(name, value, *limits))
+                self._set(name, check(name.rstrip("_"), value, *limits))
         self._check_others()
         self._check_combination()
+        self._check_sampling()
+        if self.task is None and (self.loop in QUERY_LOOPS or self.per_file_qids):
+            self._set("task", "rank")
+        self._check_task()
+
+    @property
+    def chosen_loop(self) -> str:
+        return self.loop or ("rank" if self.task == "rank" else "stochastic")
+
+    def _check_sampling(self) -> None:
+        if self.is_set("eta_offset") and self.schedule != "basic":
+            raise OptionError("eta_offset is an option of the schedule basic")
+        if self.is_set("rank_step_probability") and "combined" not in self.chosen_loop:
+            raise OptionError("rank_step_probability is an option of the combined loops")
+        if (
+            self.is_set("lambda_")
+            and self.solver == "margin-perceptron"
+            and self.is_set("schedule")
+        ):
+            raise OptionError("lambda affects margin-perceptron only through the schedule pegasos")
+
+    def _check_task(self) -> None:
+        if self.task != "rank":
+            if self.loop in QUERY_LOOPS or self.per_file_qids:
+                name = "per_file_qids" if self.per_file_qids else f"the loop {self.loop}"
+                raise OptionError(f"{name} belongs to the task rank")
+        elif self.solver not in RANKING_SOLVERS:
+            raise OptionError(
+                f"the solver {self.solver} cannot rank, unlike {', '.join(RANKING_SOLVERS)}"
+            )
+        elif self.class_weight is not None:
+            raise OptionError("class_weight is not an option of the task rank")
+        elif self.loss not in (None, "squared_hinge"):
+            raise OptionError(f"the task rank takes the loss squared_hinge, not {self.loss}")
+        elif self.solver in EXACT_SOLVERS and not self.bias:
+            raise OptionError("bias is not an option of an exact ranker, in whose pairs it cancels")
+        elif self.per_file_qids and self.chosen_loop not in QUERY_LOOPS:
+            raise OptionError(f"per_file_qids has no effect on the loop {self.loop}")
 
     def _check_combination(self) -> None:
         for name, solvers in _TAKEN_BY.items():
             if self.solver not in solvers and self.is_set(name):
                 raise OptionError(
-                    f"{name} is not an option of the solver {self.solver}, "
+                    f"{name.rstrip('_')} is not an option of the solver {self.solver}, "
                     f"only of {', '.join(solvers)}"
                 )
         if self.loss == "squared" and self.solver != "online":
@@ -164,6 +250,13 @@ class Options:
             for name, value in vars(self).items()
             if name not in _UNRECORDED and self.solver in _TAKEN_BY.get(name, SOLVERS)
         }
+        recorded["task"] = self.task or "classify"
+        if self.solver in LEARNERS:
+            recorded["loop"] = self.chosen_loop
+        if self.task != "rank":
+            del recorded["per_file_qids"]
+        elif self.solver in EXACT_SOLVERS:
+            del recorded["bias"]
         if isinstance(self.class_weight, Mapping):
             recorded["class_weight"] = {str(name): w for name, w in self.class_weight.items()}
         return recorded

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,17 +12,17 @@ import numpy as np
 
 from margrave.data.arrays import as_rows
 from margrave.data.features import IdTable
-from margrave.data.labels import Classes, number_of
 from margrave.data.reading import CHUNK_BYTES
 from margrave.data.sources import expand, is_paths
 from margrave.errors import DataError, ModelError, OptionError
 from margrave.kernels.rows import DenseRows, Rows
 from margrave.kernels.scoring import Scorer
+from margrave.options import PAIR_LOOPS
 from margrave.threads import available_cores
 
 if TYPE_CHECKING:
+    from margrave.data.chunks import Chunk
     from margrave.data.dataset import Shape
-    from margrave.metrics import Evaluation
     from margrave.model import Model
     from margrave.progress import Progress
 
@@ -31,13 +30,16 @@ Output = Literal["classes", "scores", "probabilities"]
 
 
 class Batch(NamedTuple):
+    """Scored rows, with what was asked for of their file's text."""
+
     rows: Rows
-    truth: np.ndarray | None = None  # each row's class number, negative if training never saw it
-    unseen_labels: dict[str, int] | None = None  # rows by label
+    scores: np.ndarray  # [rows, lanes]
+    chunk: Chunk | None  # None for a matrix
+    spellings: list[str]  # which the chunk's labels index
 
 
 @dataclass(frozen=True)
-class _Reading:
+class Reading:
     threads: int | None = None
     format: str | None = None
     ignore_id_zero: bool = False
@@ -60,97 +62,87 @@ class Predictor:
     """
 
     def __init__(self, model: Model) -> None:
-        self._classes, self._ids, self._width = model.classes, model.ids, model.width
-        self._loss, self._format = model.options.get("loss"), model.text_format
-        self._by_id = _is_by_id(model.width, len(model.ids))
+        self._ids, self._width, self._format = model.ids, model.width, model.text_format
+        self._ranks, self._options, self._crossed = (
+            model.task == "rank",
+            model.options,
+            model.crosses,
+        )
+        self._by_id = bool(model.crosses) or _is_by_id(model.width, len(model.ids))
+        self._scorer = self._scorer_of(model)
+
+    def _scorer_of(self, model: Model) -> Scorer:
         weights = model.weights
+        if model.crosses:
+            from margrave.kernels.crosses import BIAS_ID, Bias, CrossScorer
+
+            return CrossScorer(weights, Bias(BIAS_ID, float(model.crosses.bias)))
         if self._by_id and len(model.ids) < model.width:
             weights = np.zeros((model.width, model.lanes), np.float32)
             weights[model.ids] = model.weights
-        self._scorer = Scorer(weights, model.bias)
+        return Scorer(weights, model.bias)
 
-    def stream(self, output: Output, data: Any, **reading: Any) -> Iterator[np.ndarray]:
-        """The class numbers, scores or probabilities of each batch in turn."""
-        if output == "probabilities" and self._loss != "logistic":
-            raise ModelError(
-                f"probabilities need a model trained with the logistic loss, not {self._loss}; "
-                "ask for scores instead"
-            )
-        convert = {"classes": _winners, "scores": _per_class, "probabilities": _probabilities}
-        how = _Reading(**reading)
-        batches = self._checked_batches(data, None, False, how)
-        return (convert[output](self._scores(batch.rows, how.cores)) for batch in batches)
+    def stream(
+        self, output: Output, data: Any, with_ids: bool = False, **reading: Any
+    ) -> Iterator[tuple[np.ndarray, Chunk | None]]:
+        """The class numbers, scores or probabilities of each batch in turn, and its chunk."""
+        if output == "probabilities":
+            self._check_probabilities()
+        convert = {"classes": winners, "scores": _per_class, "probabilities": _probabilities}
+        wanted = {"query_id": with_ids and "auto", "comments": with_ids, "need_labels": False}
+        return (
+            (batch.scores if self._ranks else convert[output](batch.scores), batch.chunk)
+            for batch in self.batches(data, Reading(**reading), **wanted)
+        )
 
     def collect(self, output: Output, data: Any, **reading: Any) -> np.ndarray:
         """All of `stream` as one array."""
-        pieces = list(self.stream(output, data, **reading))
+        pieces = [piece for piece, _ in self.stream(output, data, **reading)]
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
-    def evaluate(self, data: Any, y: Any = None, **reading: Any) -> Evaluation:
-        from margrave.metrics import Tally
-
-        if y is None and isinstance(data, tuple) and len(data) == 2 and not is_paths(data):
-            data, y = data
-        how = _Reading(**reading)
-        tally = Tally(self._classes.names)
-        for batch in self._checked_batches(data, y, True, how):
-            assert batch.truth is not None
-            scores = self._scores(batch.rows, how.cores)
-            tally.add(batch.truth, _winners(scores), scores)
-            tally.add_unseen_labels(batch.unseen_labels or {})
-            tally.add_values(*self._count_unseen_values(batch.rows))
-        if not tally.rows:
-            raise DataError("there are no rows to evaluate")
-        return tally.result()
-
-    def _checked_batches(self, data: Any, y: Any, labelled: bool, how: _Reading) -> Iterator[Batch]:
-        batches = self._batches(data, y, labelled, how)
-        hashed = self._format.name == "vw"  # where any id is as likely as another
-        return (
-            batches
-            if how.ignore_id_zero or hashed
-            else self._refusing_shift(batches, is_paths(data))
+    def batches(self, data: Any, how: Reading, **wanted: Any) -> Iterator[Batch]:
+        """The one place where any kind of data is scored. `wanted` is for the reader of files."""
+        batches = (
+            self._of_files(data, how, wanted) if is_paths(data) else self._of_matrix(data, how)
         )
+        hashed = self._format.name == "vw" or self._crossed  # where the ids tell nothing
+        if how.ignore_id_zero or hashed:
+            return batches
+        return self._refusing_shift(batches, is_paths(data))
 
-    def _batches(self, data: Any, y: Any, labelled: bool, how: _Reading) -> Iterator[Batch]:
-        """The one place where any kind of data becomes rows."""
-        if not is_paths(data):
-            yield self._matrix_batch(data, y, labelled, how.cores)
-            return
-        if y is not None:
-            raise DataError("files carry their own labels; pass y only with a matrix")
+    def _check_probabilities(self) -> None:
+        loss, solver, loop = map(self._options.get, ("loss", "solver", "loop"))
+        sampled = solver in ("logreg", "logreg-pegasos") and loop not in PAIR_LOOPS
+        if self._ranks or not (sampled or loss == "logistic"):
+            kind = "a ranker" if self._ranks else loss or f"{solver} with the loop {loop}"
+            raise ModelError(
+                f"probabilities need a model trained with the logistic loss, not {kind}; "
+                "ask for scores instead"
+            )
+
+    def _of_files(self, paths: Any, how: Reading, wanted: dict[str, Any]) -> Iterator[Batch]:
         from margrave.data.inputs import format_of, open_paths
 
-        sources = expand(data)
+        sources = expand(paths)
         reader = open_paths(
             sources,
             format_of(sources, how.format, remembered=self._format),
             threads=how.cores,
-            need_labels=labelled,
             on_progress=how.progress and how.progress.reading,
+            **wanted,
         )
-        labels = _FileLabels(self._classes)
         for chunk in reader:
-            matched = labels.match(chunk.labels, reader.spellings) if labelled else ()
-            yield Batch(chunk.rows, *matched)
+            yield Batch(chunk.rows, self._scores(chunk.rows, how.cores), chunk, reader.spellings)
 
-    def _matrix_batch(self, matrix: Any, y: Any, labelled: bool, threads: int) -> Batch:
-        rows, width = as_rows(matrix, threads)
+    def _of_matrix(self, matrix: Any, how: Reading) -> Iterator[Batch]:
+        rows, width = as_rows(matrix, how.cores)
         if width != self._width:
             raise DataError(
                 f"the matrix has {width} columns but the model has {self._width}, so its columns "
                 "may be shifted (scikit-learn's SVMlight loader shifts ids by one); pass the "
                 f"file's path instead, or margrave.load_svmlight(path, n_features={self._width})"
             )
-        if not labelled:
-            return Batch(rows)
-        if y is None:
-            raise DataError("evaluating a matrix needs its labels: pass (X, y)")
-        truth = self._classes.match_array(y)
-        if len(truth) != rows.size():
-            raise DataError(f"the matrix has {rows.size()} rows but y has {len(truth)} labels")
-        strangers = Counter(np.ravel(y)[truth < 0].tolist())
-        return Batch(rows, truth, {str(label): count for label, count in strangers.items()})
+        yield Batch(rows, self._scores(rows, how.cores), None, [])
 
     def _refusing_shift(self, batches: Iterator[Batch], from_files: bool) -> Iterator[Batch]:
         """Pass batches on, unless most rows use id 0 and training never did.
@@ -194,9 +186,11 @@ class Predictor:
         self._id_table.find(ids, places, len(self._ids))
         return places
 
-    def _count_unseen_values(self, rows: Rows) -> tuple[int, int]:
+    def count_unseen_values(self, rows: Rows) -> tuple[int, int]:
         """The non-zero values, and those of them whose id has no weight."""
         total = int(np.count_nonzero(rows.values))
+        if self._crossed:
+            return total, 0
         if isinstance(rows, DenseRows):
             return total, int(np.count_nonzero(np.delete(rows.values, self._ids, axis=1)))
         return total, int(np.count_nonzero(rows.values[self._places(rows.ids) == len(self._ids)]))
@@ -214,31 +208,7 @@ def _is_by_id(width: int, ids: int) -> bool:
     return width <= 2 * ids + 1024
 
 
-class _FileLabels:
-    """Matches the labels of a file with a model's classes, as new spellings turn up."""
-
-    def __init__(self, classes: Classes) -> None:
-        self._classes = classes
-        self._class_of_spelling = np.empty(0, np.int32)
-        self._unseen_names: dict[object, str] = {}
-
-    def match(self, labels: np.ndarray, spellings: list[str]) -> tuple[np.ndarray, Counter[str]]:
-        """Each row's class number, and the rows of each label that training never saw."""
-        if new := spellings[len(self._class_of_spelling) :]:
-            matches = self._classes.match_spellings(new)
-            self._class_of_spelling = np.append(self._class_of_spelling, matches)
-        truth = self._class_of_spelling[labels]
-        unseen: Counter[str] = Counter()
-        for label, rows in Counter(labels[truth < 0].tolist()).items():
-            unseen[self._first_spelling(spellings[label])] += rows
-        return truth, unseen
-
-    def _first_spelling(self, spelling: str) -> str:
-        number = None if self._classes.values.dtype.kind == "U" else number_of(spelling)
-        return self._unseen_names.setdefault(spelling if number is None else number, spelling)
-
-
-def _winners(scores: np.ndarray) -> np.ndarray:
+def winners(scores: np.ndarray) -> np.ndarray:
     """Each row's class number. A tie goes to the first class."""
     return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
 

@@ -46,7 +46,7 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="margrave")
 def margrave() -> None:
-    """Fast, exact linear classifiers.
+    """Fast, exact linear classifiers and rankers.
 
     \b
     Examples:

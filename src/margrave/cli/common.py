@@ -22,6 +22,9 @@ format_option = click.option(
     type=click.Choice(FORMATS),
     help="The format of text.  [default: the model's, or vw for .vw files, or svmlight]",
 )
+per_file_qids_option = click.option(
+    "--per-file-qids", is_flag=True, help="rank: a qid in two files names two queries."
+)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
 )
@@ -31,6 +34,18 @@ ignore_id_zero_option = click.option(
     is_flag=True,
     help="Accept test rows that use id 0 though training did not; it usually means shifted ids.",
 )
+
+
+class Count(click.IntRange):
+    """A whole number, which may be written as `1e6`."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if isinstance(value, str) and not value.isdigit():
+            number = click.FLOAT(value, param, ctx)
+            if not number.is_integer():
+                self.fail(f"{value!r} is not a whole number.", param, ctx)
+            value = int(number)
+        return super().convert(value, param, ctx)
 
 
 def all_of(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:

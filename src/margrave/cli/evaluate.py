@@ -6,36 +6,57 @@ import click
 
 from margrave.cli import common
 from margrave.cli.output import describe_evaluation, print_json, print_table
+from margrave.options import EMPTY_QUERIES, GAINS
 
 
 @click.command(short_help="Measure a model on labelled data.")
 @common.model_argument
 @common.data_argument
+@click.option(
+    "-k",
+    type=click.IntRange(min=1),
+    multiple=True,
+    metavar="K",
+    help="rank: the cut-off of NDCG (repeatable).  [default: 10]",
+)
+@click.option(
+    "--gain", type=click.Choice(GAINS), help="rank: 2^grade - 1, or grade.  [default: exponential]"
+)
+@click.option(
+    "--empty-queries",
+    type=click.Choice(EMPTY_QUERIES),
+    help="rank: how a query without a relevant row counts.  [default: zero]",
+)
+@common.per_file_qids_option
 @common.reading_options
 @common.json_option
 @common.quiet_option
 def evaluate(
-    model_path: str, data: tuple[str, ...], as_json: bool, quiet: bool, **reading: Any
+    model_path: str, data: tuple[str, ...], as_json: bool, quiet: bool, **options: Any
 ) -> None:
     """Print MODEL's accuracy, macro-F1, per-class table and, for two classes, AUC on DATA.
 
-    Labels unseen in training count as errors.
+    Labels unseen in training count as errors. For a ranker, print NDCG, MAP, MRR and pair accuracy.
 
     \b
     Examples:
       margrave evaluate news.model news.test
       margrave evaluate news.model 'test/*.svm.gz' --json
+      margrave evaluate search.model queries.svm -k 5 -k 10 --empty-queries skip
     """
     from margrave.cli.progress import showing_progress
     from margrave.model import load
 
     model = load(model_path, state=False)
     with showing_progress(quiet) as progress:
-        result = model.evaluate(data, progress=progress, **reading)
+        given = {name: value for name, value in options.items() if value}
+        result: Any = model.evaluate(data, progress=progress, **given)
     if as_json:
         print_json(result.summary())
         return
     click.echo(describe_evaluation(result))
+    if model.task == "rank":
+        return
     lines = (
         (name, f"{line.precision:.4f}", f"{line.recall:.4f}", f"{line.f1:.4f}", f"{line.support:,}")
         for name, line in result.per_class.items()

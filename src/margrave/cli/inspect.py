@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from margrave.cli import common
-from margrave.cli.output import counted, describe_certificate, print_json, print_table
+from margrave.cli.output import describe_certificate, describe_features, print_json, print_table
 
 if TYPE_CHECKING:
     from margrave.model import Model
@@ -37,30 +37,44 @@ def inspect(model_path: str, top: int, as_json: bool) -> None:
     from margrave.model import load
 
     model = load(model_path, state=False)
-    names, certificate = model.classes.names, model.certificate
-    classes = {name: _describe_class(model, number, top) for number, name in enumerate(names)}
     if as_json:
-        proof = certificate and certificate.summary()
-        sizes = {
-            "width": model.width,
-            "features": len(model.ids),
-            "text_format": asdict(model.text_format),
-        }
-        print_json({**sizes, "options": model.options, "certificate": proof, "classes": classes})
+        print_json(_summary(model, top))
         return
-    features = counted(len(model.ids), "feature", "features")
-    click.echo(f"{len(names):,} classes, {features} in use, width {model.width:,}")
+    kind = "A ranker" if model.task == "rank" else f"{len(model.classes):,} classes"
+    click.echo(f"{kind}, {describe_features(model)} in use, width {model.width:,}")
     zeros = 1 - int((model.weights != 0).sum()) / max(model.weights.size, 1)
     click.echo(f"Made from {model.text_format}; {zeros:.1%} of the weights are zero")
-    options = (f"{name}={_spell(value)}" for name, value in model.options.items())
+    options = (f"{name.rstrip('_')}={_spell(value)}" for name, value in model.options.items())
     click.echo(f"Options: {' '.join(options)}")
-    if certificate:
+    if certificate := model.certificate:
         click.echo(f"Trained on {certificate.rows:,} rows. {describe_certificate(certificate)}")
+    summary = _summary(model, top)
+    sides = summary["ranking" if model.task == "rank" else "classes"]
     lines = (
         (name, f"{about['bias']:.3g}", " ".join(f"{i}:{w:.3g}" for i, w in about["strongest"]))
-        for name, about in classes.items()
+        for name, about in sides.items()
     )
-    print_table(("Class", "Bias", "Strongest features (id:weight)"), lines, numeric=False)
+    strongest = "slots (slot:weight)" if model.crosses else "features (id:weight)"
+    headings = "Rank" if model.task == "rank" else "Class", "Bias", f"Strongest {strongest}"
+    print_table(headings, lines, numeric=False)
+
+
+def _summary(model: Model, top: int) -> dict[str, Any]:
+    """A ranker's lane has two sides, as that of two classes has."""
+    key, names = (
+        ("ranking", ("lower", "higher"))
+        if model.task == "rank"
+        else ("classes", model.classes.names)
+    )
+    return {
+        "task": model.task,
+        "width": model.width,
+        "features": len(model.ids),
+        "text_format": asdict(model.text_format),
+        "options": model.options,
+        "certificate": model.certificate and model.certificate.summary(),
+        key: {name: _describe_class(model, number, top) for number, name in enumerate(names)},
+    }
 
 
 def _describe_class(model: Model, number: int, top: int) -> dict[str, Any]:

@@ -11,7 +11,8 @@ import click
 
 if TYPE_CHECKING:
     from margrave.metrics import Evaluation
-    from margrave.model import Certificate
+    from margrave.model import Certificate, Model
+    from margrave.rank_metrics import RankEvaluation
 
 _UNSEEN_LABELS_SHOWN = 5
 
@@ -44,7 +45,15 @@ def counted(count: int, singular: str, plural: str) -> str:
     return f"{count:,} {singular if count == 1 else plural}"
 
 
+def describe_features(model: Model) -> str:
+    if model.crosses:
+        return f"{len(model.ids):,} slots of cross products"
+    return counted(len(model.ids), "feature", "features")
+
+
 def describe_certificate(certificate: Certificate) -> str:
+    if iterations := int(certificate.figures.get("iterations", 0)):
+        return f"Took {counted(iterations, 'iteration', 'iterations')} ({certificate.solver})"
     passes = f"{counted(certificate.passes, 'pass', 'passes')} ({certificate.solver})"
     if certificate.converged is None:
         figures = (f"{name.replace('_', ' ')} {x:.4g}" for name, x in certificate.figures.items())
@@ -54,7 +63,29 @@ def describe_certificate(certificate: Certificate) -> str:
     return f"{outcome} after {passes}: {proof}"
 
 
-def describe_evaluation(result: Evaluation) -> str:
+def describe_evaluation(result: Any) -> str:
+    """An `Evaluation` or a `RankEvaluation` in words."""
+    lines = (_ranking_lines if hasattr(result, "ndcg") else _classifying_lines)(result)
+    if result.unseen_feature_share:
+        share = f"{100 * result.unseen_feature_share:.3g}%"
+        lines.append(f"Feature ids unseen in training, ignored: {share} of the non-zero values")
+    return "\n".join(lines)
+
+
+def _ranking_lines(result: RankEvaluation) -> list[str]:
+    figures = {f"ndcg@{k}": value for k, value in result.ndcg.items()}
+    figures |= {"map": result.map, "mrr": result.mrr, "pair_accuracy": result.pair_accuracy}
+    shown = (f"{name} {'undefined' if x is None else f'{x:.4f}'}" for name, x in figures.items())
+    empty = "skipped" if result.empty_queries == "skip" else f"counted as {result.empty_queries}"
+    return [
+        f"Tested on {counted(result.rows, 'row', 'rows')} in "
+        f"{counted(result.queries, 'query', 'queries')}: {', '.join(shown)}",
+        f"Conventions: {result.gain} gain, ties averaged, queries without a relevant row "
+        f"({result.queries_without_relevant:,}) {empty}",
+    ]
+
+
+def _classifying_lines(result: Evaluation) -> list[str]:
     auc = "" if result.auc is None else f", AUC {result.auc:.4f}"
     lines = [
         f"Tested on {counted(result.rows, 'row', 'rows')}: "
@@ -67,7 +98,4 @@ def describe_evaluation(result: Evaluation) -> str:
             shown += f" and {len(names) - _UNSEEN_LABELS_SHOWN:,} more"
         rows = counted(sum(result.unseen_labels.values()), "row", "rows")
         lines.append(f"Labels unseen in training, counted as errors: {shown} ({rows})")
-    if result.unseen_feature_share:
-        share = f"{100 * result.unseen_feature_share:.3g}%"
-        lines.append(f"Feature ids unseen in training, ignored: {share} of the non-zero values")
-    return "\n".join(lines)
+    return lines

@@ -9,6 +9,7 @@ import click
 from margrave.cli import common
 
 if TYPE_CHECKING:
+    from margrave.data.chunks import Chunk
     from margrave.prediction import Output
 
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 )
 @click.option("--scores", is_flag=True, help="Write every class's score, under a header.")
 @click.option("--probabilities", is_flag=True, help="Likewise, a logistic model's probabilities.")
+@click.option("--with-ids", is_flag=True, help="Add each row's qid and comment, after tabs.")
 @common.reading_options
 @common.quiet_option
 def predict(
@@ -32,10 +34,11 @@ def predict(
     output: str,
     scores: bool,
     probabilities: bool,
+    with_ids: bool,
     quiet: bool,
     **reading: Any,
 ) -> None:
-    """Write MODEL's label for each row of DATA, one a line, in order.
+    """Write MODEL's label for each row of DATA, one a line, in order. A ranker writes scores.
 
     The rows may carry dummy labels, or none.
 
@@ -43,6 +46,7 @@ def predict(
     Examples:
       margrave predict news.model news.test -o labels.txt
       margrave predict news.model - --scores < news.test
+      margrave predict search.model queries.svm --with-ids
     """
     if scores and probabilities:
         raise click.UsageError("choose --scores or --probabilities, not both")
@@ -59,21 +63,36 @@ def predict(
     check_output(output, [model_path, *expand(data)])
     model = load(model_path, state=False)
     threads = reading["threads"] or available_cores()
-    kind: Output = "scores" if scores else "probabilities" if probabilities else "classes"
+    scores = scores or model.task == "rank"
+    kind: Output = "probabilities" if probabilities else "scores" if scores else "classes"
     names = [name.encode(errors="surrogateescape") for name in model.classes.names]
     label_lines = np.array([name + b"\n" for name in names], dtype=object)
-    header = b"" if kind == "classes" else b"\t".join(names) + b"\n"
+    header = b"\t".join(names + [b"qid", b"comment"] * with_ids) + b"\n"
+    if kind == "classes" or model.task == "rank":
+        header = b""
 
     # Bars would be drawn over predictions that reach the same terminal.
     with (
         showing_progress(quiet, bars=not is_standard_output(output)) as progress,
         atomic_output(output) as stream,
     ):
-        for batch in model.predictor.stream(kind, data, progress=progress, **reading):
+        batches = model.predictor.stream(kind, data, with_ids, progress=progress, **reading)
+        for batch, chunk in batches:
             stream.write(header)  # held back until now, so that bad input writes nothing
             header = b""
             if kind == "classes":
-                stream.write(b"".join(label_lines[batch].tolist()))
+                text: list[Any] = [b"".join(label_lines[batch].tolist())]
             else:
-                stream.writelines(format_rows(batch, threads))
+                text = format_rows(batch, threads)
+            stream.writelines([_with_ids(b"".join(text), chunk)] if with_ids and chunk else text)
             stream.flush()
+
+
+def _with_ids(text: bytes, chunk: Chunk) -> bytes:
+    """Add two columns to each line. They are empty where a row has no qid, or no comment."""
+    qids, comments = (
+        [""] * len(chunk) if column is None else column.tolist()
+        for column in (chunk.qids, chunk.comments)
+    )
+    rows = zip(text.split(b"\n"), qids, comments, strict=False)
+    return b"".join(line + f"\t{qid}\t{comment}\n".encode() for line, qid, comment in rows)

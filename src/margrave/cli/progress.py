@@ -58,6 +58,10 @@ class _Display(Progress):
             detail = f"pass {passes}, {rows:,} rows, progressive loss {loss:.4g}"
             self._show("Training", 0, None, f"{detail}, {_speed(rows, self._started)}")
 
+    def sampling(self, done: int, total: int) -> None:
+        if self._due("Training", finished=done == total):
+            self._show("Training", done, total, f"{done:,} of {total:,} iterations")
+
     def _due(self, stage: str, finished: bool) -> bool:
         now = time.monotonic()
         if now < self._next_time.get(stage, now) and not finished:

@@ -7,8 +7,10 @@ from typing import Any
 
 import click
 
+from margrave.cli.common import Count
 from margrave.errors import OptionError
-from margrave.solvers.sampled.settings import LEARNERS, LOOPS, MOST_CROSS_BITS, SCHEDULES, Settings
+from margrave.options import LEARNERS, LOOPS, MOST_CROSS_BITS, SCHEDULES
+from margrave.solvers.sampled.settings import Settings
 
 _DEFAULTS = Settings()
 
@@ -24,18 +26,6 @@ class _Command(click.Command):
             return super().parse_args(ctx, args)
         except click.UsageError as error:
             raise click.ClickException(error.format_message()) from error
-
-
-class _Count(click.IntRange):
-    """A whole number, which may be written as `1e6`."""
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if isinstance(value, str) and not value.isdigit():
-            number = click.FLOAT(value, param, ctx)
-            if not number.is_integer():
-                self.fail(f"{value!r} is not a whole number.", param, ctx)
-            value = int(number)
-        return super().convert(value, param, ctx)
 
 
 def _flag(name: str, text: str, *target: str, **details: Any) -> Any:
@@ -63,7 +53,7 @@ def _choice(name: str, field: str, choices: tuple[str, ...]) -> Any:
 
 
 def _count(name: str, text: str, default: int, least: int, most: int) -> Any:
-    return _flag(name, text, type=_Count(least, most), metavar="N", default=default)
+    return _flag(name, text, type=Count(least, most), metavar="N", default=default)
 
 
 @click.command(cls=_Command, short_help="Run a sofia-ml command line.")
@@ -93,11 +83,11 @@ def _count(name: str, text: str, default: int, least: int, most: int) -> Any:
     "hash_mask_bits",
     "cross_bits",
     "Hash the features and their products into 2^N weights; 0 is off.",
-    _Count(0, MOST_CROSS_BITS),
+    Count(0, MOST_CROSS_BITS),
     "N",
 )
 @_setting("random_seed", "seed", "0 takes a new seed, and prints it.", int, "N")
-@_flag("buffer_mb", "Accepted, and has no effect.", type=_Count(0), metavar="N", default=40)
+@_flag("buffer_mb", "Accepted, and has no effect.", type=Count(0), metavar="N", default=40)
 @_flag("no_bias_term", "Do not give feature 0 the value 1.", is_flag=True)
 @_flag("training_objective", "Print the SVM objective after training.", is_flag=True)
 def sofia(buffer_mb: int, **flags: Any) -> None:

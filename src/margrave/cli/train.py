@@ -14,7 +14,13 @@ import click
 from click.core import ParameterSource
 
 from margrave.cli import common, train_options
-from margrave.cli.output import counted, describe_certificate, describe_evaluation, print_json
+from margrave.cli.output import (
+    counted,
+    describe_certificate,
+    describe_evaluation,
+    describe_features,
+    print_json,
+)
 from margrave.errors import ConvergenceWarning, DataError, StreamError
 
 if TYPE_CHECKING:
@@ -31,6 +37,7 @@ STOPPED_SHORT = 3  # the exit status of a run that did not reach its tolerance
 @click.option("--weights", metavar="FILE", help="Row weights, one a line.")
 @train_options.problem
 @train_options.solving
+@train_options.sampled
 @train_options.online
 @click.option("--validation", metavar="FILE", help="online: stop early, and keep the best pass.")
 @click.option("--resume", metavar="MODEL", help="online: go on from this model.")
@@ -50,10 +57,11 @@ def train(
     quiet: bool,
     **options: Any,
 ) -> None:
-    """Train a linear classifier on DATA and write it to MODEL.
+    """Train a linear classifier or ranker on DATA and write it to MODEL.
 
     DATA is SVMlight or Vowpal Wabbit text (files, globs or URLs, plain or compressed, or - for
     standard input), or a store. What does not fit in --memory streams from disk.
+    Data with qids is ranked, unless --task says otherwise.
     A run that cannot reach --tol still writes its model, and exits with status 3.
 
     \b
@@ -62,6 +70,8 @@ def train(
       margrave train big.svm -o big.model --memory 512M --checkpoint big.state
       margrave train 'parts/*.svm.gz' -o spam.model --loss logistic -C 10
       margrave train rare.svm -o rare.model --class-weight balanced --json
+      margrave train queries.svm -o search.model --test held-out.svm
+      margrave train ads.svm -o ads.model --solver pegasos --loop roc --iterations 1e7
       tail -f clicks.vw | margrave train - -o clicks.model --format vw --solver online --in-order
     """
     from margrave.cli.progress import showing_progress
@@ -88,14 +98,13 @@ def train(
         click.echo(f"Warning: {warning.message}", err=True)
 
     assert model.certificate is not None
-    report = model.certificate.summary()
+    report = {"task": model.task, **model.certificate.summary()}
     if not as_json:
-        click.echo(_describe_training(model, output), err=model_on_stdout)
+        click.echo(_describe_training(model, output, "task" in given), err=model_on_stdout)
     if test is not None:
         with showing_progress(quiet) as progress:
-            result = model.evaluate(
-                test, threads=run.threads, ignore_id_zero=ignore_id_zero, progress=progress
-            )
+            reading = {"ignore_id_zero": ignore_id_zero, "progress": progress}
+            result = model.evaluate(test, **reading, **_test_options(run))
         report["test"] = result.summary()
         if not as_json:
             click.echo(describe_evaluation(result), err=model_on_stdout)
@@ -161,12 +170,33 @@ def _check_files(first: tuple[str | None, ...], later: tuple[str | None, ...], o
                 pass
 
 
-def _describe_training(model: Model, output: str) -> str:
+def _test_options(run: Run) -> dict[str, Any]:
+    """A ranker's test rows are grouped by query, in half of the room that training had."""
+    from margrave.data.budget import LEAST_SPARE, LIBRARIES
+
+    if run.options.task != "rank":
+        return {"threads": run.threads}
+    return {
+        "threads": run.budget.reading_threads(run.threads),
+        "per_file_qids": run.options.per_file_qids,
+        "memory": LIBRARIES + max(run.budget.spare // 2, LEAST_SPARE),
+        "work_dir": run.options.work_dir,
+    }
+
+
+def _describe_training(model: Model, output: str, task_given: bool) -> str:
     certificate = model.certificate
     assert certificate is not None
+    counts = [f"{certificate.rows:,} rows"]
+    if model.task != "rank":
+        counts.append(f"{len(model.classes):,} classes")
+    elif "queries" in certificate.figures:
+        counts.append(counted(int(certificate.figures["queries"]), "query", "queries"))
+    chosen = model.task == "rank" and not task_given
     return (
-        f"Trained on {certificate.rows:,} rows, {len(model.classes.names):,} classes and "
-        f"{counted(len(model.ids), 'feature', 'features')} in {certificate.seconds:.2f} s\n"
+        f"Task: {model.task}{' (--task classify ignores qids)' * chosen}\n"
+        f"Trained on {', '.join(counts)} and {describe_features(model)} "
+        f"in {certificate.seconds:.2f} s\n"
         f"{describe_certificate(certificate)}\n"
         f"Wrote {click.format_filename(output)}"
     )

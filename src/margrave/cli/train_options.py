@@ -1,11 +1,22 @@
 """The options of `margrave train` that become fields of `Options`."""
 
 import os
+from typing import Any
 
 import click
 
 from margrave.cli import common
-from margrave.options import LOSSES, SOLVERS, TASKS, UPDATES, Options
+from margrave.options import (
+    EXACT_SOLVERS,
+    LEARNERS,
+    LOOPS,
+    LOSSES,
+    SCHEDULES,
+    SOLVERS,
+    TASKS,
+    UPDATES,
+    Options,
+)
 
 
 def _parse_class_weight(
@@ -28,7 +39,12 @@ def _parse_class_weight(
 
 
 problem = common.all_of(
-    click.option("--task", type=click.Choice(TASKS), default=Options.task, help="What to learn."),
+    click.option(
+        "--task",
+        type=click.Choice(TASKS),
+        help="What to learn.  [default: rank for data with qids, otherwise classify]",
+    ),
+    common.per_file_qids_option,
     click.option(
         "--loss",
         type=click.Choice(LOSSES),
@@ -46,7 +62,11 @@ problem = common.all_of(
 )
 solving = common.all_of(
     click.option(
-        "--solver", type=click.Choice(SOLVERS), default=Options.solver, help="The method."
+        "--solver",
+        type=click.Choice(SOLVERS),
+        default=Options.solver,
+        metavar="NAME",
+        help=f"Exact: {', '.join(EXACT_SOLVERS)}. Or online. Or sampled: {', '.join(LEARNERS)}.",
     ),
     click.option("--tol", default=Options.tol, help="Stop at this relative duality gap."),
     click.option("--passes", type=int, metavar="N", help="Stop after N passes.  [online: 1]"),
@@ -78,4 +98,29 @@ online = common.all_of(
     ),
     click.option("--in-order", is_flag=True, help="online: do not shuffle; suits an endless pipe."),
     click.option("--state/--no-state", default=True, help="online: keep what --resume needs."),
+)
+
+
+def _sampled(name: str, text: str, **details: Any) -> Any:
+    flag = "--" + name.rstrip("_").replace("_", "-")
+    details = {"metavar": "X", "default": getattr(Options, name)} | details
+    return click.option(flag, name, help=f"sampled: {text}", **details)
+
+
+sampled = common.all_of(
+    _sampled(
+        "loop",
+        f"what each step draws: {', '.join(LOOPS)}.  [default: stochastic, or rank for that task]",
+        type=click.Choice(LOOPS),
+        metavar="NAME",
+    ),
+    _sampled("iterations", "the steps to take, such as 1e7.", type=common.Count(1), metavar="N"),
+    _sampled("lambda_", "the weight of the penalty; more regularises more."),
+    _sampled("schedule", "the step sizes.", type=click.Choice(SCHEDULES), metavar=None),
+    _sampled("cross_bits", "add products of features, hashed to 2^B weights.", metavar="B"),
+    _sampled("eta_offset", "the schedule basic is X/(t + X)."),
+    _sampled("passive_aggressive_c", "that solver's largest step."),
+    _sampled("passive_aggressive_lambda", "that solver keeps |w|^2 within 1/X."),
+    _sampled("perceptron_margin_size", "the margin of margin-perceptron."),
+    _sampled("rank_step_probability", "the share of pairs in a combined loop."),
 )

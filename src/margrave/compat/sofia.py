@@ -5,19 +5,23 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from margrave.compat.sofia_data import Examples, read_examples
 from margrave.compat.sofia_files import read_model, write_model, write_results
+from margrave.data.chunks import concatenate
 from margrave.data.sources import expand
+from margrave.data.svmlight import SvmlightReader
 from margrave.errors import DataError, ModelError, OptionError
 from margrave.files import check_output, is_standard_output
 from margrave.kernels.crosses import CrossScorer
 from margrave.kernels.pairs import Bias
+from margrave.kernels.rows import SparseRows
 from margrave.kernels.scoring import Scorer
+from margrave.options import PAIR_LOOPS, QUERY_LOOPS, SIDED_LOOPS
 from margrave.solvers.sampled.learner import Learner
-from margrave.solvers.sampled.settings import PAIR_LOOPS, QUERY_LOOPS, SIDED_LOOPS, Settings
+from margrave.solvers.sampled.settings import Settings
 from margrave.threads import available_cores
 
 _BYTES_PER_WEIGHT = 16  # at the peak: the start, the learner's, its spare zeros and the result
@@ -57,6 +61,19 @@ class Run:
         self.tell(f"{work}: {path}")
         yield
         self.tell("   Done.")
+
+
+class Examples(NamedTuple):
+    rows: SparseRows
+    labels: np.ndarray  # float32
+    groups: np.ndarray | None  # strings
+    width: int  # the largest id, plus one
+
+
+def read_examples(path: str, grouped: bool = False) -> Examples:
+    """All the rows of a source, and their groups if `grouped`."""
+    data = concatenate(SvmlightReader(path, grades=True, query_id=grouped, loose_qids=True))
+    return Examples(data.rows, np.asarray(data.grades, np.float32), data.qids, data.width)
 
 
 def execute(run: Run) -> None:

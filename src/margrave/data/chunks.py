@@ -22,6 +22,7 @@ class Chunk:
     weights: np.ndarray | None = None  # float32 importances; None if all in this chunk are 1
     comments: np.ndarray | None = None  # a str for each row, maybe empty, if they were asked for
     source: int = 0  # index among the reader's sources; that of the first row in joined chunks
+    grades: np.ndarray | None = None  # float64 labels, in place of `labels`, if they were asked for
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -42,7 +43,7 @@ def concatenate(chunks: Iterable[Chunk]) -> Chunk:
     offsets, labels = _GrowingArray(np.int64), _GrowingArray(np.int32)
     ids, values = _GrowingArray(np.uint32), _GrowingArray(np.float32)
     offsets.extend(np.zeros(1, dtype=np.int64))
-    qids, comments, weights, width = [], [], [], 0
+    qids, comments, grades, weights, width = [], [], [], [], 0
     for chunk in chain(head, chunks):
         offsets.extend(chunk.rows.offsets[1:] + len(ids))
         ids.extend(chunk.rows.ids)
@@ -54,6 +55,8 @@ def concatenate(chunks: Iterable[Chunk]) -> Chunk:
             comments.append(chunk.comments)
         if chunk.qids is not None:
             qids.append(chunk.qids)
+        if chunk.grades is not None:
+            grades.append(chunk.grades)
         width = max(width, chunk.width)
     rows = SparseRows(offsets.finish(), ids.finish(), values.finish())
     return Chunk(
@@ -64,6 +67,7 @@ def concatenate(chunks: Iterable[Chunk]) -> Chunk:
         _among_ones(weights, len(labels)) if weights else None,
         np.concatenate(comments) if comments else None,
         head[0].source if head else 0,
+        np.concatenate(grades) if grades else None,
     )
 
 

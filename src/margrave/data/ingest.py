@@ -3,11 +3,15 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from margrave.data.budget import Budget
+from margrave.data.buffer import looks_dense, take_rows
 from margrave.data.chunks import Chunk, concatenate
 from margrave.data.numbering import FEATURE_BYTES, Numbering
 from margrave.data.store_writer import StoreWriter
 from margrave.kernels.memory import HUGE_PAGE
+from margrave.kernels.rows import DenseRows, Rows, SparseRows
 
 _HELD_ROW_BYTES = 16  # an offset, a label and a weight
 _SLACK = 4 * HUGE_PAGE  # each growing array ends in a part of a page
@@ -16,10 +20,13 @@ _SLACK = 4 * HUGE_PAGE  # each growing array ends in a part of a page
 class Intake:
     """Numbers the features of the chunks that pass through it."""
 
-    def __init__(self, chunks: Iterable[Chunk], budget: Budget) -> None:
+    def __init__(
+        self, chunks: Iterable[Chunk], budget: Budget, row_bytes: int = _HELD_ROW_BYTES
+    ) -> None:
         self.numbering = Numbering(budget.reading_room)
         self.ended = False
-        self._budget, self._chunks = budget, self._numbered(iter(chunks))
+        self.remaining = self._numbered(iter(chunks))
+        self._budget, self._row_bytes = budget, row_bytes
 
     def hold(self) -> Chunk:
         """As many rows as there is room for."""
@@ -32,15 +39,15 @@ class Intake:
         """
         while held:
             writer.add(held.pop(), len(self.numbering))
-        for chunk in self._chunks:
+        for chunk in self.remaining:
             writer.add(chunk, len(self.numbering))
         writer.finish(self.numbering.ids, {"width": self.numbering.width, **header()})
 
     def _while_room(self) -> Iterator[Chunk]:
         size = _SLACK
-        for chunk in self._chunks:
+        for chunk in self.remaining:
             yield chunk
-            size += 8 * len(chunk.rows.ids) + _HELD_ROW_BYTES * len(chunk)
+            size += 8 * len(chunk.rows.ids) + self._row_bytes * len(chunk)
             if size + self.numbering.peak_bytes > self._budget.reading_room:
                 return
         self.ended = True
@@ -52,3 +59,17 @@ class Intake:
                 features = self.numbering.estimate_with(chunks)
                 raise self._budget.refusal(FEATURE_BYTES * features, "so many features")
             yield chunk
+
+
+def in_best_layout(rows: SparseRows, features: int, room: int, row_bytes: int) -> Rows | None:
+    """Held rows, made dense if that is no larger. None if `room` cannot hold both layouts."""
+    count = rows.size()
+    if not looks_dense(count, rows.values.size, features):
+        return rows
+    if entry_bytes(rows) + (4 * features + row_bytes) * count > room:
+        return None
+    return take_rows(rows, np.arange(count, dtype=np.uint32), features)
+
+
+def entry_bytes(rows: Rows) -> int:
+    return (4 if isinstance(rows, DenseRows) else 8) * rows.values.size

@@ -7,14 +7,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from margrave.data.arrays import as_rows
+from margrave.data.arrays import as_rows, numeric_array
 from margrave.data.budget import MIB, ROW_BYTES
 from margrave.data.buffer import nonzeros
 from margrave.data.chunks import Chunk
 from margrave.data.disk import Disk
 from margrave.data.labels import Classes, classes_in_slices
 from margrave.data.readers import TextFormat, choose, open_reader
-from margrave.data.sources import Paths, expand, is_paths
+from margrave.data.sources import Paths, display_name, expand, is_paths
+from margrave.data.spellings import LARGEST_GRADE, BadLabel, grade_of
 from margrave.data.store import Store, is_store
 from margrave.data.weighting import checked_row_weights, weight_array
 from margrave.errors import DataError
@@ -70,29 +71,50 @@ class _WithStores:
     ) -> None:
         self.sources, self._format, self._options = sources, text_format, options
         self._stores = {s: open_store(s, text_format, disk) for s in sources if is_store(s)}
-        if options.get("query_id") is True:
-            raise DataError(f"{next(iter(self._stores))} is a store, and holds no qids")
         self._numbers: dict[str, int] = {}
         self.spellings: list[str] = []
         self.first_unlabelled: str | None = None
+        self._has_qids = True if options.get("query_id") is True else None
         self._stopped = False
 
     def stop(self) -> None:
         self._stopped = True
 
     def __iter__(self) -> Iterator[Chunk]:
-        for stored, sources in groupby(self.sources, self._stores.__contains__):
-            if not stored:
-                reader = open_reader(list(sources), self._format, **self._options)
-                yield from self._relabelled(reader, reader.spellings)
-                self.first_unlabelled = self.first_unlabelled or reader.first_unlabelled
-                continue
-            for store in map(self._stores.__getitem__, sources):
-                size, report = (
-                    self._options.get("chunk_bytes", MIB),
-                    self._options.get("on_progress"),
-                )
-                yield from self._relabelled(store.chunks(size, report), store.spellings)
+        """Each of the files that a store was made from counts as a source."""
+        first = 0
+        for stored, group in groupby(self.sources, self._stores.__contains__):
+            for sources in [[source] for source in group] if stored else [list(group)]:
+                last = 0
+                for chunk in self._of_store(*sources) if stored else self._of_text(sources):
+                    self._check_qids(chunk, sources[0 if stored else chunk.source])
+                    last = chunk.source
+                    yield replace(chunk, source=first + last)
+                first += last + 1
+
+    def _of_text(self, sources: list[str]) -> Iterator[Chunk]:
+        reader = open_reader(sources, self._format, **self._options)
+        yield from self._relabelled(reader, reader.spellings)
+        self.first_unlabelled = self.first_unlabelled or reader.first_unlabelled
+
+    def _of_store(self, source: str) -> Iterator[Chunk]:
+        store, option = self._stores[source], self._options.get
+        wanted = bool(option("query_id")), bool(option("comments"))
+        chunks = store.chunks(option("chunk_bytes", MIB), option("on_progress"), *wanted)
+        if not (store.has_qids if option("grades") == "auto" else option("grades")):
+            return self._relabelled(chunks, store.spellings)
+        try:
+            grades = np.array([grade_of(spelling) for spelling in store.spellings])
+        except BadLabel as error:
+            raise DataError(f"{source}: {error}") from None
+        return (replace(chunk, grades=grades.take(chunk.labels)) for chunk in chunks)
+
+    def _check_qids(self, chunk: Chunk, source: str) -> None:
+        present = chunk.qids is not None
+        if self._has_qids not in (None, present):
+            cause = "qids, though earlier rows have none" if present else "no qids, and needs them"
+            raise DataError(f"{display_name(source)} has {cause}")
+        self._has_qids = present
 
     def _relabelled(self, chunks: Iterable[Chunk], spellings: list[str]) -> Iterator[Chunk]:
         numbers = np.array([-1], np.int32)  # the last serves rows with no label
@@ -108,27 +130,54 @@ class _WithStores:
         return self._numbers[spelling]
 
 
+def matrix_slices(matrix: Any, chunk_bytes: int) -> Iterator[tuple[slice, Chunk]]:
+    """A matrix converted a few rows at a time, as chunks without labels."""
+    if not isinstance(matrix, np.ndarray) and matrix.format != "csc":
+        matrix = matrix.tocsr()
+    step = max(1, chunk_bytes // (ROW_BYTES + 8 * matrix.size // matrix.shape[0]))
+    for start in range(0, matrix.shape[0], step):
+        part = matrix[start : start + step]
+        if not isinstance(part, np.ndarray):
+            part = part.tocsr(copy=True)
+            part.sum_duplicates()
+        rows, width = as_rows(part, first_row=start)
+        labels = np.full(rows.size(), -1, np.int32)
+        yield slice(start, start + step), Chunk(nonzeros(rows), labels, None, width)
+
+
 class MatrixChunks:
     """A matrix and its labels, converted a few rows at a time."""
 
     def __init__(self, matrix: Any, y: Any, chunk_bytes: int) -> None:
-        dense = isinstance(matrix, np.ndarray)
-        self._matrix = matrix if dense or matrix.format == "csc" else matrix.tocsr()
-        self._y = np.atleast_1d(y)
+        self._matrix, self._y, self._chunk_bytes = matrix, np.atleast_1d(y), chunk_bytes
         check_count(matrix.shape[0], len(self._y), "labels")
-        row_bytes = ROW_BYTES + 8 * self._matrix.size // matrix.shape[0]
-        self._step = max(1, chunk_bytes // row_bytes)
         self.classes: Classes = classes_in_slices(self._y, chunk_bytes // 8)
 
     def __iter__(self) -> Iterator[Chunk]:
-        for start in range(0, len(self._y), self._step):
-            part = self._matrix[start : start + self._step]
-            if not isinstance(part, np.ndarray):
-                part = part.tocsr(copy=True)
-                part.sum_duplicates()
-            rows, width = as_rows(part, first_row=start)
-            labels = self.classes.match_array(self._y[start : start + self._step])
-            yield Chunk(nonzeros(rows), labels, None, width)
+        for part, chunk in matrix_slices(self._matrix, self._chunk_bytes):
+            yield replace(chunk, labels=self.classes.match_array(self._y[part]))
+
+
+def column_of(values: Any, rows: int, name: str) -> np.ndarray:
+    """An array with one of `name` for each row of a matrix."""
+    try:
+        array = np.atleast_1d(values)
+    except ValueError:
+        raise DataError(f"{name} must be one for each row, not lists") from None
+    if array.shape[1:] not in ((), (1,)):
+        raise DataError(f"{name} must be one for each row, but have the shape {array.shape}")
+    check_count(rows, len(array), name)
+    return array.reshape(rows)
+
+
+def checked_grades(y: np.ndarray, first_row: int = 0) -> np.ndarray:
+    grades = numeric_array(y, "a ranker's y")
+    if grades.dtype.kind not in "biuf":
+        raise DataError(f"a ranker's y must hold numbers, not {grades.dtype}")
+    grades = grades.astype(np.float64)
+    if not (fine := abs(grades) <= LARGEST_GRADE).all():
+        raise DataError(f"y[{first_row + fine.argmin()}] is NaN, infinite or beyond float32")
+    return grades
 
 
 def check_count(rows: int, count: int, name: str) -> None:

@@ -1,6 +1,6 @@
 """From what users pass as data to a training set: in memory if it fits, otherwise streamed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -8,11 +8,10 @@ import numpy as np
 
 from margrave.data.arrays import as_matrix, as_rows, conversion_bytes
 from margrave.data.budget import Budget
-from margrave.data.buffer import looks_dense, take_rows
 from margrave.data.chunks import Chunk
 from margrave.data.dataset import Dataset, ResidentDataset, Shape
 from margrave.data.disk import Disk
-from margrave.data.ingest import Intake
+from margrave.data.ingest import Intake, entry_bytes, in_best_layout
 from margrave.data.inputs import (
     MatrixChunks,
     Reader,
@@ -36,7 +35,7 @@ from margrave.options import Options
 from margrave.progress import Progress
 
 _ROW_BYTES = 40  # a resident row's offset, label, class and weights, and finding them
-_COLUMN_BYTES = 12  # a feature's id, twice, and its position
+COLUMN_BYTES = 12  # a feature's id, twice, and its position
 
 # The classes, and the class of each label. A stream knows those that have come so far.
 FindClasses = Callable[[], tuple[Classes, np.ndarray]]
@@ -59,6 +58,15 @@ class Stream(NamedTuple):
 
 
 @dataclass
+class Opened:
+    """Text that has been looked into. It stands for its paths, since a pipe opens only once."""
+
+    sources: list[str]
+    text_format: TextFormat
+    stream: Stream
+
+
+@dataclass
 class Loader:
     options: Options
     budget: Budget
@@ -71,17 +79,42 @@ class Loader:
     name: str = "y"
 
     def load(self, data: Any, y: Any, weights: Any) -> TrainingSet:
-        sources, matrix, y = self._identify(data, y)
+        sources, matrix, y = self.identify(data, y)
         if matrix is not None:
             loaded = self._load_matrix(matrix, y, weights)
         else:
             direct = len(sources) == 1 and weights is None and is_store(sources[0])
             loaded = self._open_store(sources[0]) if direct else None
-        return loaded or self._load_stream(self._stream(sources, matrix, y, weights, False))
+        return loaded or self._load_stream(self.stream_of(data, sources, matrix, y, weights))
+
+    def look_for_qids(self, paths: Any, y: Any, weights: Any) -> tuple[bool, Any]:
+        """Whether the first row has a qid, and what now stands for the paths."""
+        sources, _, _ = self.identify(paths, y)
+        if is_store(sources[0]):
+            return open_store(sources[0], self.format, self.disk).has_qids, paths
+        stream = self._open(sources, None, None, weights, False)
+        rest = iter(stream.chunks)
+        first = [next(rest)]
+
+        def chunks() -> Iterator[Chunk]:
+            yield first.pop()
+            yield from rest
+
+        opened = Opened(sources, self.format, stream._replace(chunks=chunks()))
+        return first[0].qids is not None, opened
 
     def stream(self, data: Any, y: Any, weights: Any, prompt: bool) -> Stream:
         """The rows in their order. With `prompt`, those of a pipe come as they arrive."""
-        return self._stream(*self._identify(data, y), weights, prompt)
+        return self.stream_of(data, *self.identify(data, y), weights, prompt)
+
+    def stream_of(
+        self, data: Any, sources: list[str], matrix: Any, y: Any, weights: Any, prompt: bool = False
+    ) -> Stream:
+        """The `stream` of data that has been identified."""
+        if isinstance(data, Opened):
+            return data.stream
+        stream = self._open(sources, matrix, y, weights, prompt)
+        return stream._replace(chunks=map(self._checked, stream.chunks))
 
     def spool(self, intake: Intake, held: list[Chunk], find: FindClasses) -> Store:
         """Write what was held, and the rest of a stream, to a temporary store."""
@@ -94,14 +127,17 @@ class Loader:
     def format(self) -> TextFormat:
         return self.text_format or TextFormat()
 
-    def _identify(self, data: Any, y: Any) -> tuple[list[str], Any, Any]:
+    def identify(self, data: Any, y: Any) -> tuple[list[str], Any, Any]:
         """The sources, or else the matrix and its labels."""
         text = self.options.format, self.options.bits, self.options.interactions
+        if isinstance(data, Opened):
+            self.name, self.text_format = _name_of(data.sources), data.text_format
+            return data.sources, None, None
         if is_paths(data):
             if y is not None:
                 raise OptionError("files carry their own labels, so y must not be given")
             sources = expand(data)
-            self.name = display_name(sources[0]) if len(sources) == 1 else "the data"
+            self.name = _name_of(sources)
             self.text_format = format_of(sources, *text, self.text_format)
             return sources, None, None
         if any(text):
@@ -114,9 +150,19 @@ class Loader:
             raise DataError("the matrix has no rows")
         return [], matrix, y
 
-    def _stream(
-        self, sources: list[str], matrix: Any, y: Any, weights: Any, prompt: bool
-    ) -> Stream:
+    def _checked(self, chunk: Chunk) -> Chunk:
+        self._refuse_qids(chunk.qids is not None)
+        return chunk
+
+    def _refuse_qids(self, present: bool) -> None:
+        if present and self.options.task is None:
+            raise OptionError(
+                f"{self.name} has qids, and the solver {self.options.solver} cannot rank; use the "
+                "solver auto or a sampled one such as pegasos, or ignore them with --task classify"
+            )
+
+    def _open(self, sources: list[str], matrix: Any, y: Any, weights: Any, prompt: bool) -> Stream:
+        task = self.options.task
         if matrix is not None:
             slices = MatrixChunks(matrix, y, self.budget.piece_bytes)
             stream = Stream(slices, lambda: (slices.classes, np.arange(len(slices.classes))), None)
@@ -127,6 +173,8 @@ class Loader:
                 self.disk,
                 threads=self.budget.reading_threads(self.threads),
                 chunk_bytes=self.budget.piece_bytes,
+                query_id=task != "classify" and "auto",
+                grades=task == "rank" if task else "auto",
                 prompt=prompt,
                 on_progress=self.progress.reading,
             )
@@ -138,6 +186,7 @@ class Loader:
     def _open_store(self, source: str) -> TrainingSet | None:
         """A store as it is, unless its rows are better off in memory."""
         store = open_store(source, self.format, self.disk)
+        self._refuse_qids(store.has_qids)
         streamed = self._streamed(store, lambda: classes_of_spellings(store.spellings))
         shape = streamed.data.shape
         size = 8 * shape.entries + _ROW_BYTES * shape.rows
@@ -171,14 +220,10 @@ class Loader:
     def _keep(self, chunk: Chunk, ids: np.ndarray, find: FindClasses) -> TrainingSet | None:
         """Rows that are all in memory as a training set, if there is room to solve there."""
         weighting = self._weigh(*find(), Tally.of(chunk.labels, chunk.weights, 0))
-        rows: Any = chunk.rows
-        size = 8 * rows.values.size + _ROW_BYTES * len(chunk)
-        if looks_dense(len(chunk), rows.values.size, len(ids)):
-            dense_size = 4 * len(ids) * len(chunk)
-            if size + dense_size > self.budget.spare * 7 // 8:
-                return None
-            size += dense_size - 8 * rows.values.size
-            rows = take_rows(rows, np.arange(len(chunk), dtype=np.uint32), len(ids))
+        rows: Any = in_best_layout(chunk.rows, len(ids), self.budget.spare * 7 // 8, _ROW_BYTES)
+        if rows is None:
+            return None
+        size = entry_bytes(rows) + _ROW_BYTES * len(chunk)
         return self._resident(replace(chunk, rows=rows), weighting, Columns.of_numbered(ids), size)
 
     def _resident(
@@ -187,19 +232,19 @@ class Loader:
         shape = measure(chunk.rows, columns.features, weighting.heaviest, self.threads)
         if not self._fits(size, shape, weighting):
             return None
-        room = self.budget.spare - size - _COLUMN_BYTES * shape.features
+        room = self.budget.spare - size - COLUMN_BYTES * shape.features
         data = ResidentDataset(
             weighting.block(chunk.rows, chunk.labels, chunk.weights), shape, room
         )
         return TrainingSet(data, weighting, columns, chunk.width, self.format)
 
     def _fits(self, size: int, shape: Shape, weighting: Weighting) -> bool:
-        size += _COLUMN_BYTES * shape.features + self.solver_bytes(shape, len(weighting.classes))
+        size += COLUMN_BYTES * shape.features + self.solver_bytes(shape, len(weighting.classes))
         return size <= self.budget.spare and shape.rows < 2**32 and self.options.solver != "block"
 
     def _streamed(self, store: Store, find: FindClasses) -> TrainingSet:
         weighting, columns = self._weigh(*find(), store.tally), Columns.of_numbered(store.ids)
-        room = self.budget.spare - _COLUMN_BYTES * columns.features
+        room = self.budget.spare - COLUMN_BYTES * columns.features
         data = StreamedDataset.of(
             store, weighting, self.disk, room, self.budget.piece_bytes, self.options.seed
         )
@@ -209,3 +254,7 @@ class Loader:
         return weigh(
             classes, class_of_label, tally, self.options.class_weight, self.name, self.known
         )
+
+
+def _name_of(sources: list[str]) -> str:
+    return display_name(sources[0]) if len(sources) == 1 else "the data"

@@ -89,6 +89,8 @@ def short_strings(piece: Piece, spans: Tokens, rows: int) -> np.ndarray:
 
 def remarks(piece: Piece, spans: Tokens, rows: int) -> np.ndarray:
     """One comment or tag for each row, as Python strings, which may be of any length."""
+    if (spans.stops[:rows] <= spans.starts[:rows]).all():
+        return np.full(rows, "", object)
     places = zip(spans.starts[:rows].tolist(), spans.stops[:rows].tolist(), strict=True)
     return np.array([_decoded(piece.text[start:stop].strip()) for start, stop in places], object)
 

@@ -19,7 +19,7 @@ from margrave.data.faults import BadText, line_number, not_text
 from margrave.data.parsed import Column, ParsedPiece
 from margrave.data.pieces import Cutter, LineTooLong, Piece
 from margrave.data.sources import Paths, display_name, expand, stored_size
-from margrave.data.spellings import BadLabel, Spellings
+from margrave.data.spellings import BadLabel, Spellings, grade_of
 from margrave.errors import DataError, OptionError
 from margrave.threads import available_cores
 
@@ -36,6 +36,7 @@ class Wanted(NamedTuple):
     classes: bool  # every row must have a label
     qids: bool | Literal["auto"]
     comments: bool
+    loose_qids: bool
 
 
 class TextReader(ABC):
@@ -44,7 +45,9 @@ class TextReader(ABC):
     By default every row must have a label, and labels must be fit to be classes. With
     `any_labels=True` they may be missing or real-valued. With `need_labels=False` they are skipped
     altogether, and all come as -1. With `query_id=True` every row must have a qid; with "auto",
-    every row or none. `comments=True` keeps each row's comment or tag.
+    every row or none. With `loose_qids`, any word may stand for `qid`, and a row without one has
+    the qid "". `comments=True` keeps each row's comment or tag. With `grades=True`, or with "auto"
+    if the rows have qids, labels must be numbers, and come as the chunks' grades.
     `on_progress` gets the stored bytes done and their total, if that is known.
 
     With `prompt=True` a pipe's whole lines are handed over as they arrive, and nothing is read
@@ -64,6 +67,8 @@ class TextReader(ABC):
         need_labels: bool = True,
         any_labels: bool = False,
         query_id: bool | Literal["auto"] = False,
+        loose_qids: bool = False,
+        grades: bool | Literal["auto"] = False,
         comments: bool = False,
         prompt: bool = False,
         on_progress: Callable[[int, int | None], None] | None = None,
@@ -84,7 +89,8 @@ class TextReader(ABC):
         self._stopped = False
         as_classes = need_labels and not any_labels
         qids = query_id if query_id == "auto" else bool(query_id)
-        self._wanted = Wanted(need_labels, as_classes, qids, comments)
+        self._wanted = Wanted(need_labels, as_classes, qids, comments, loose_qids)
+        self._grades = grades
         self._spellings = Spellings(as_classes)
         self._last_fraction_place = ""
         self._lines_done: Counter[int] = Counter()  # by source
@@ -166,7 +172,9 @@ class TextReader(ABC):
                 raise parsed
             if parsed.qid_starts:
                 self._check_qids(parsed.qid_starts)
-            if parsed.labels:
+            if parsed.labels and (self.has_qids if self._grades == "auto" else self._grades):
+                parsed.chunk.grades = _grades(parsed.labels)
+            elif parsed.labels:
                 parsed.chunk.labels = self._number_labels(piece, parsed.labels)
             if parsed.growth:
                 yield from self._run(parsed.growth(parsed.chunk), pool)
@@ -183,6 +191,7 @@ class TextReader(ABC):
         for present, start in starts.items():
             if self.has_qids is None:
                 self.has_qids = present
+                self._spellings.may_be_real |= present
             elif present and not self.has_qids:
                 raise BadText("the row has a qid, though earlier rows have none", start)
             elif self.has_qids and not present:
@@ -213,3 +222,13 @@ class TextReader(ABC):
     def _place(self, source: int, line_in_piece: int) -> str:
         line = self._lines_done[source] + line_in_piece
         return f"{display_name(self.sources[source])}, line {line}"
+
+
+def _grades(column: Column) -> np.ndarray:
+    grades = np.empty(len(column.tokens))
+    for number, (token, start) in enumerate(zip(column.tokens, column.starts, strict=True)):
+        try:
+            grades[number] = grade_of(token.decode(errors="replace"))
+        except BadLabel as error:
+            raise BadText(str(error), start) from None
+    return grades.take(column.numbers)

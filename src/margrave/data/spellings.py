@@ -12,6 +12,7 @@ from margrave.data.labels import (
     number_of,
 )
 
+LARGEST_GRADE = 3.4028234e38  # of float32
 INVISIBLE = re.compile(r"[\s\x7f\u200b\ufeff]")
 
 
@@ -28,7 +29,7 @@ class Spellings:
         self.last_fraction = ""
         self._as_classes = as_classes
         self._fractions: set[float] = set()
-        self._has_words = False
+        self.may_be_real = False  # whether to accept what looks like measurements
 
     def add(self, token: bytes) -> int:
         """Check a label that is not in `index` yet, and give it the next number."""
@@ -40,7 +41,7 @@ class Spellings:
         number = number_of(name)
         if number is None:
             _check_word(name)
-            self._has_words = True
+            self.may_be_real = True
         elif isinstance(number, float) and math.isinf(number):
             raise BadLabel(f"the label {quoted(name)} is too large a number")
         elif isinstance(number, float) and self._as_classes:
@@ -55,11 +56,20 @@ class Spellings:
 
     def refuse_real_values(self, rows: float = math.inf) -> None:
         """Raise BadLabel if the labels so far, in this many rows, cannot be classes."""
-        if not self._has_words and looks_real_valued(len(self._fractions), rows):
+        if not self.may_be_real and looks_real_valued(len(self._fractions), rows):
             raise BadLabel(
                 f"{quoted(self.last_fraction)} is one of {len(self._fractions)} different labels "
                 f"that are not whole; {REAL_VALUED}"
             )
+
+
+def grade_of(spelling: str) -> float:
+    """The number that a label spells, or BadLabel."""
+    number = number_of(spelling)
+    if number is None or abs(number) > LARGEST_GRADE:
+        cause = "is not a number" if number is None else "is too large"
+        raise BadLabel(f"the label {quoted(spelling)} {cause}")
+    return float(number)
 
 
 def _check_word(name: str) -> None:

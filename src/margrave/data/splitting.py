@@ -64,6 +64,8 @@ def write_store(
         text_format,
         threads=budget.reading_threads(options.threads or available_cores()),
         chunk_bytes=budget.piece_bytes,
+        query_id="auto",
+        comments=True,
         on_progress=progress.reading,
     )
     with atomic_output(output) as stream:

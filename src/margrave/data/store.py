@@ -17,6 +17,7 @@ from margrave.data import provenance
 from margrave.data.buffer import RowBuffer, nonzeros, take_rows
 from margrave.data.chunks import Chunk
 from margrave.data.disk import Disk, File
+from margrave.data.notes import Note, NoteReader, decode_note
 from margrave.data.piece import RECORD, Piece, Record
 from margrave.data.weighting import Tally
 from margrave.errors import DataError
@@ -70,23 +71,38 @@ class Store:
         return content
 
     def chunks(
-        self, chunk_bytes: int, report: Callable[[int, int], None] | None = None
-    ) -> Iterator[Chunk]:
+        self, chunk_bytes: int, report: Callable[[int, int], None] | None = None,
+        qids: bool = False, comments: bool = False,
+    ) -> Iterator[Chunk]:  # fmt: skip
         """The rows in their first order, with their own ids, as a text reader would give them."""
         runs = self.directory["run"]
         starts = np.flatnonzero(np.append(True, runs[1:] != runs[:-1]))
         rows, entries = (np.add.reduceat(self.directory[n], starts) for n in ("rows", "entries"))
-        buffer = RowBuffer(int(rows.max()), int(entries.max()))
+        buffer, first = RowBuffer(int(rows.max()), int(entries.max())), 0
+        notes = NoteReader(self.notes, self._read_note, qids and self.has_qids, comments)
         for start, stop in zip(starts, [*starts[1:], len(runs)], strict=True):
             labels, weights, order = self._gather(range(start, stop), buffer)
             if report:
                 report(*(int(self.directory["size"][:end].sum()) for end in (stop, len(runs))))
-            parts = min(len(order), 1 + 8 * buffer.rows.values.size // chunk_bytes)
-            for chosen in np.array_split(order, parts):
+            step = -(-len(order) // (1 + 8 * buffer.rows.values.size // chunk_bytes))
+            while len(order):
+                chosen, order = np.split(order, [notes.alike(first, step)])
                 own = nonzeros(take_rows(buffer.rows, chosen))  # dense pieces store their zeros
                 self.ids.take(own.ids, out=own.ids)
                 given = None if weights is None else weights.take(chosen)
-                yield Chunk(own, labels.take(chosen), None, self.width, given)
+                yield notes.added_to(
+                    Chunk(own, labels.take(chosen), None, self.width, given), first
+                )
+                first += len(chosen)
+
+    def _read_note(self, note: Note) -> tuple[np.ndarray, np.ndarray]:
+        content = self._bytes(note.at, note.at + note.size)
+        if checksum(content) != note.checksum:
+            raise self._damaged()
+        try:
+            return decode_note(content, note.rows)
+        except ValueError as error:
+            raise self._damaged() from error
 
     def _gather(
         self, numbers: range, buffer: RowBuffer
@@ -125,6 +141,10 @@ class Store:
         self.header: dict[str, Any] = json.loads(bytes(index[len(index) - header_size :]))
         self.spellings: list[str] = self.header["spellings"]
         self.width: int = self.header["width"]
+        self.has_qids = bool(self.header["qids"])
+        self.notes = [Note(*map(int, note)) for note in self.header.pop("notes")]
+        if not all(note.rows > 0 and 0 < note.size <= start - note.at for note in self.notes):
+            raise self._damaged()
         rows, weights, heaviest = self.header["tally"]
         self.tally = Tally(np.array(rows), np.array(weights), heaviest)
         for record in map(self.record, range(pieces)):

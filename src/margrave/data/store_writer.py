@@ -12,6 +12,7 @@ from margrave.data.budget import ROW_BYTES, RUN_PIECES
 from margrave.data.buffer import RowBuffer, entry_count, looks_dense, row_range
 from margrave.data.chunks import Chunk
 from margrave.data.disk import bytes_of
+from margrave.data.notes import Note, encode_note
 from margrave.data.piece import RECORD, Piece, Record
 from margrave.data.store import CLOSING, OPENING, SIGNATURE, VERSION
 from margrave.data.survey import sample_moments
@@ -39,7 +40,8 @@ class StoreWriter:
         self._labels = mapped((most_rows,), np.int32)
         self._weights = mapped((most_rows,), np.float32)
         self._directory: list[np.ndarray] = []  # an array for each run
-        self._features = 0
+        self._notes: list[Note] = []
+        self._features, self._has_qids = 0, False
         self._largest, self._moments = 0.0, np.zeros(3)
         self._tally = Tally(np.zeros(0), np.zeros(0), 0.0)
         self._emit(np.frombuffer(OPENING.pack(SIGNATURE, VERSION), np.uint8))
@@ -52,6 +54,7 @@ class StoreWriter:
     def add(self, chunk: Chunk, features: int) -> None:
         """Add rows. `features` have been numbered so far."""
         self._features, start, offsets = features, 0, chunk.rows.offsets
+        self._add_note(chunk)
         while start < len(chunk):
             run = self._run
             room = self._run_bytes - 8 * run.rows.values.size - ROW_BYTES * run.length
@@ -76,6 +79,8 @@ class StoreWriter:
         rows, weights, heaviest = self._tally
         header = header | {
             "blocks": self._blocks,
+            "qids": self._has_qids,
+            "notes": self._notes,
             "tally": [rows.tolist(), weights.tolist(), heaviest],
             "largest": self._largest,
             "moments": (self._moments[:2] / self._moments[2]).tolist(),
@@ -87,6 +92,15 @@ class StoreWriter:
             self._emit(part)
         closing = CLOSING.pack(len(ids), len(directory), len(text), digest.intdigest())
         self._emit(np.frombuffer(closing, np.uint8))
+
+    def _add_note(self, chunk: Chunk) -> None:
+        self._has_qids |= chunk.qids is not None
+        if len(content := encode_note(chunk)):
+            first, checksum = self.rows + self._run.length, xxh3_64_intdigest(content.data)
+            self._notes.append(
+                Note(first, len(chunk), chunk.source, self._size, len(content), checksum)
+            )
+            self._emit(content)
 
     def _flush(self) -> None:
         rows, count, run = self._run.rows, self._run.length, len(self._directory)

@@ -17,16 +17,16 @@ def parse_piece(piece: Piece, wanted: Wanted) -> ParsedPiece:
     labels = parsed.empty_tokens(lines)
     qids = parsed.empty_tokens(lines if wanted.qids else 0)
     comments = parsed.empty_tokens(lines if wanted.comments else 0)
-    count = scan_rows(
-        text, piece.size, wanted.classes, wanted.qids is True, rows, labels, qids, comments, facts
-    )
+    rules = wanted.classes, wanted.qids is True and not wanted.loose_qids, wanted.loose_qids
+    count = scan_rows(text, piece.size, *rules, rows, labels, qids, comments, facts)
     if count < 0:
         at, feature = int(facts[FAULT_AT]), int(facts[FAULT_ID])
         raise BadText(describe(piece.text, piece.size, count, at, feature), at)
     chunk = parsed.unlabelled_chunk(rows, count, facts[WIDTH], piece.source)
     column = parsed.column(piece, labels, count) if wanted.labels else None
-    qid_starts = _qid_starts(labels, qids, count) if wanted.qids and count else {}
-    if True in qid_starts:
+    checked = wanted.qids and count and not wanted.loose_qids
+    qid_starts = _qid_starts(labels, qids, count) if checked else {}
+    if True in qid_starts or (wanted.qids and wanted.loose_qids):
         chunk.qids = parsed.short_strings(piece, qids, count)
     if wanted.comments:
         chunk.comments = parsed.remarks(piece, comments, count)

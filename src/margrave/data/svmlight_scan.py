@@ -38,7 +38,8 @@ from margrave.kernels.rows import SparseRows
 # What `scan_rows` returns in place of a count of rows.
 BAD_TOKEN, REPEATED_ID, NO_LABEL, NO_QID, TABLE_ROW, HASH_IN_LABEL = range(-1, -7, -1)
 
-SEMICOLON = ord(";")
+SEMICOLON, LETTER_A, LETTER_Z = b";az"
+LOWER_CASE = 0x20  # the bit that tells the cases of a letter apart
 QID = int.from_bytes(b"qid:", "little")
 
 
@@ -73,13 +74,21 @@ def _label_stop(text: np.ndarray, start: int) -> tuple[int, bool]:
 
 
 @inline
-def _qid_span(text: np.ndarray, at: int) -> tuple[int, int]:
-    if not starts_with(text, at, QID, 4) or ends_token(byte_at(text, at + 4)):
+def _qid_span(text: np.ndarray, at: int, any_name: bool) -> tuple[int, int]:
+    """The text after `qid:`, or with `any_name` after any word and its colon."""
+    colon = at + 3
+    if any_name and LETTER_A <= byte_at(text, at) | LOWER_CASE <= LETTER_Z:
+        colon = at
+        while byte_at(text, colon) != COLON and not ends_token(byte_at(text, colon)):
+            colon += 1
+    elif not starts_with(text, at, QID, 4):
         return at, at
-    stop = at + 4
+    if byte_at(text, colon) != COLON or ends_token(byte_at(text, colon + 1)):
+        return at, at
+    stop = colon + 1
     while not ends_token(byte_at(text, stop)):
         stop += 1
-    return at + 4, stop
+    return colon + 1, stop
 
 
 @inline
@@ -119,6 +128,7 @@ def scan_rows(
     size: int,
     need_labels: bool,
     need_qids: bool,
+    loose_qids: bool,
     rows: SparseRows,
     labels: Tokens,
     qids: Tokens,
@@ -139,7 +149,7 @@ def scan_rows(
             byte_at(text, start) == BAR or byte_at(text, label_stop - 1) == BAR
         ):
             return fault(facts, BAD_TOKEN, start)
-        qid_start, qid_stop = _qid_span(text, skip_blanks(text, label_stop))
+        qid_start, qid_stop = _qid_span(text, skip_blanks(text, label_stop), loose_qids)
         first = count
         at, count = _scan_pairs(text, skip_blanks(text, qid_stop), rows, count)
         if not _ends_row(byte_at(text, at)):

@@ -96,6 +96,7 @@ class VwReader(TextReader):
         chunk = parsed.unlabelled_chunk(rows, len(sizes), facts[WIDTH], plain.source)
         chunk.labels = plain.labels[part].copy()
         chunk.weights = None if plain.weights is None else plain.weights[part].copy()
+        chunk.grades = None if plain.grades is None else plain.grades[part].copy()
         chunk.comments = None if plain.comments is None else plain.comments[part].copy()
         return chunk
 

@@ -5,6 +5,7 @@ h2(i, j) for each i ≤ j. Collisions add. The hashes are sofia-ml's, so its mod
 Jenkins's one-at-a-time hash, fed whole ids.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +15,10 @@ from margrave.kernels import simd
 from margrave.kernels.jit import inline
 from margrave.kernels.pairs import UNKNOWN, Bias, drain_entries
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
-from margrave.kernels.scoring import Scorer, _score
-from margrave.kernels.simd import Vector, vectors
-from margrave.threads import even_ranges, parallel_map, useful_threads
+from margrave.kernels.scoring import Scorer
+from margrave.kernels.simd import Vector
 
+BIAS_ID = 2**32 - 1  # in Margrave's own models; sofia-ml's is 0
 _RUN = 32  # slots are hashed in whole runs of this many, so that vector code does them all
 
 
@@ -53,6 +54,7 @@ class CrossedRows(NamedTuple):
     rows: Rows
     bias: Bias
     mask: int
+    names: np.ndarray  # the id that each stored feature stands for; empty if that is its own
     ring_ids: np.ndarray
     ring_values: np.ndarray
     part: SparseRows  # one row
@@ -65,7 +67,8 @@ class CrossedRows(NamedTuple):
         start, stop = self.rows.span(row)
         for position in range(start, stop):
             feature, value = self.rows.entry(row, uint64(position))
-            ids[uint64(count)], values[uint64(count)] = feature, value
+            name = uint64(self.names[feature]) if len(self.names) else feature
+            ids[uint64(count)], values[uint64(count)] = name, value
             count += int(value != 0)
         for at in range(uint64(count)):
             ids[at + uint64(count)], values[at + uint64(count)] = ids[at], values[at]
@@ -122,12 +125,13 @@ def longest_row(rows: Rows) -> int:
     return int(np.diff(rows.offsets).max(initial=0))
 
 
-def crossed(rows: Rows, bias: Bias, bits: int) -> CrossedRows:
+def crossed(rows: Rows, bias: Bias, bits: int, names: np.ndarray | None = None) -> CrossedRows:
     """φ of the rows, in 2^bits slots, for one thread."""
     room = longest_row(rows) + 1 + _RUN
     part = SparseRows(np.zeros(2, np.int64), np.zeros(room, uint32), np.zeros(room, np.float32))
     ring = np.zeros(2 * room, uint32), np.zeros(2 * room, np.float32)
-    return CrossedRows(rows, bias, (1 << bits) - 1, *ring, part)
+    names = np.empty(0, uint32) if names is None else names
+    return CrossedRows(rows, bias, (1 << bits) - 1, names, *ring, part)
 
 
 class CrossScorer(Scorer):
@@ -139,15 +143,6 @@ class CrossScorer(Scorer):
 
     def scores(self, rows: Rows, threads: int) -> np.ndarray:
         """float32 [rows, lanes]."""
-        scores = np.empty((rows.size(), self.lanes), np.float32)
-
-        def score_range(span: tuple[int, int]) -> None:
-            view: Any = crossed(rows, self._constant, self.features.bit_length() - 1)
-            spill = np.empty((1, self._width), np.float32)
-            for first, tile in self._tiles.items():
-                bias = self._bias[first : first + self._width]
-                _score(view, *span, vectors(tile), vectors(spill), spill[0], bias, first, scores)
-
-        threads = useful_threads(threads, rows.values.size**2 // max(1, rows.size()))
-        parallel_map(score_range, even_ranges(rows.size(), threads), threads)
-        return scores
+        view = partial(crossed, rows, self._constant, self.features.bit_length() - 1)
+        entries = rows.values.size**2 // max(1, rows.size())
+        return self.scores_of_view(view, rows.size(), entries, threads)

@@ -1,5 +1,6 @@
 """Scores X·W + b of a trained model."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -46,14 +47,23 @@ class Scorer:
                 rows = rows._replace(ids=np.minimum(rows.ids, np.uint32(self.features)))
         elif rows.values.shape[1] > self.features:
             rows = DenseRows(rows.values[:, : self.features].copy())
-        scores = np.empty((rows.size(), self.lanes), np.float32)
+        return self.scores_of_view(lambda: rows, rows.size(), rows.values.size, threads)
+
+    def scores_of_view(
+        self, view: Callable[[], Any], count: int, entries: int, threads: int
+    ) -> np.ndarray:
+        """The scores of `count` rows of any kind, whose ids must all have weights.
+
+        Each thread calls `view` for its rows, so that they may hold working space.
+        """
+        scores = np.empty((count, self.lanes), np.float32)
 
         def score_range(span: tuple[int, int]) -> None:
-            spill = np.empty((1, self._width), np.float32)
+            rows, spill = view(), np.empty((1, self._width), np.float32)
             for first, tile in self._tiles.items():
                 bias = self._bias[first : first + self._width]
                 _score(rows, *span, vectors(tile), vectors(spill), spill[0], bias, first, scores)
 
-        threads = useful_threads(threads, rows.values.size * len(self._tiles))
-        parallel_map(score_range, even_ranges(rows.size(), threads), threads)
+        threads = useful_threads(threads, entries * len(self._tiles))
+        parallel_map(score_range, even_ranges(count, threads), threads)
         return scores

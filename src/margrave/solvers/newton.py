@@ -1,4 +1,4 @@
-"""Newton's method on the primal objective (see `derivatives`), with a line search on kept margins.
+"""Newton's method on a primal objective (see `primal`), with a line search on kept margins.
 
 A step solves H·d = −g: directly where the Hessian is at hand, otherwise by preconditioned
 conjugate gradients. Hinge has no curvature, so it is solved as a sequence of smoothed problems,
@@ -6,16 +6,14 @@ by the augmented Lagrangian method: once ½‖g‖² is as small as R, the dual 
 anchors and the smoothing narrows.
 """
 
+from typing import Protocol
+
 import numpy as np
 
 from margrave.data.dataset import Job, Sweeps
 from margrave.solvers.derivatives import STIFFNESS
-from margrave.solvers.diagonal import Diagonal
-from margrave.solvers.hessian import Hessian
-from margrave.solvers.primal import PrimalTile
+from margrave.solvers.primal import NewtonTile
 from margrave.solvers.problem import relative_gaps
-
-Preconditioner = Diagonal | Hessian
 
 _MOST_STEPS = 1000
 _MOST_IDLE_STEPS = 30  # in a row, in which neither the objective nor its bound improves
@@ -28,7 +26,15 @@ _FLAT = 0.1  # the share of the slope that the line search leaves
 _ROOM = 0.98  # of the tolerance; the rest is for rounding the weights
 
 
-def solve(tile: PrimalTile, preconditioner: Preconditioner) -> Job:
+class Preconditioner(Protocol):
+    exact: bool  # whether it is the Hessian itself
+
+    def update(self, live: np.ndarray) -> Sweeps[None]: ...
+
+    def solve(self, live: np.ndarray, given: np.ndarray, solved: np.ndarray) -> None: ...
+
+
+def solve(tile: NewtonTile, preconditioner: Preconditioner, forcing: float = _FORCING) -> Job:
     problem, count = tile.problem, len(tile.lanes)
     gradient, direction = tile.per_feature(), tile.per_feature()
     step, idle, closest = np.zeros(tile.width), np.zeros(tile.width), np.full(tile.width, np.inf)
@@ -63,7 +69,7 @@ def solve(tile: PrimalTile, preconditioner: Preconditioner) -> Job:
             descent = tile.inner(gradient, direction)
         else:
             descent = yield from _conjugate_gradients(
-                tile, preconditioner, live, gradient, direction
+                tile, preconditioner, live, gradient, direction, forcing
             )
         if not np.isfinite(squares := tile.inner(direction, direction)).all():
             direction[:, ~np.isfinite(squares)] = descent[~np.isfinite(squares)] = 0
@@ -72,7 +78,7 @@ def solve(tile: PrimalTile, preconditioner: Preconditioner) -> Job:
     yield from _save_rounded(tile, bounds, gaps <= problem.tol)
 
 
-def _save_rounded(tile: PrimalTile, bounds: np.ndarray, converged: np.ndarray) -> Sweeps[None]:
+def _save_rounded(tile: NewtonTile, bounds: np.ndarray, converged: np.ndarray) -> Sweeps[None]:
     """Certify the weights as float32, against the solver's own duals."""
     tile.round_weights(tile.real)
     objectives = yield from tile.measure()
@@ -85,8 +91,8 @@ def _save_rounded(tile: PrimalTile, bounds: np.ndarray, converged: np.ndarray) -
 
 
 def _conjugate_gradients(
-    tile: PrimalTile, preconditioner: Preconditioner, live: np.ndarray, residual: np.ndarray,
-    direction: np.ndarray,
+    tile: NewtonTile, preconditioner: Preconditioner, live: np.ndarray, residual: np.ndarray,
+    direction: np.ndarray, forcing: float,
 ) -> Sweeps[np.ndarray]:  # fmt: skip
     """Solve H·direction = residual roughly, using `residual` up. Returns their first product."""
     solved, search, product = tile.per_feature(), tile.per_feature(), tile.per_feature()
@@ -104,7 +110,7 @@ def _conjugate_gradients(
         descent += length * size
         preconditioner.solve(live, residual, solved)
         size, previous = tile.inner(residual, solved), size
-        live &= size > _FORCING**2 * first_size
+        live &= size > forcing**2 * first_size
         if not live.any():
             break
         kept = np.divide(size, previous, np.zeros(tile.width), where=live)
@@ -113,7 +119,7 @@ def _conjugate_gradients(
 
 
 def _line_search(
-    tile: PrimalTile, searching: np.ndarray, direction: np.ndarray, descent: np.ndarray
+    tile: NewtonTile, searching: np.ndarray, direction: np.ndarray, descent: np.ndarray
 ) -> Sweeps[np.ndarray]:
     """A step near each lane's minimum along `direction`: Newton's method within a bracket."""
     along, square = tile.inner(tile.weights, direction), tile.inner(direction, direction)

@@ -1,5 +1,6 @@
 """A tile's primal objective (see `derivatives`), summed over blocks and threads."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -14,27 +15,64 @@ from margrave.solvers.problem import Problem, Tile
 from margrave.threads import even_ranges, parallel_map, useful_threads
 
 
-class PrimalTile(Tile):
-    """Each method that reads the data is a generator of sweeps, to be called with `yield from`."""
+class NewtonTile(Tile, ABC):
+    """An objective f, as Newton's method needs it.
 
-    kind, remembered = "newton", ("weights", "controls", "live", "bounds")
+    Each method that reads the data is a generator of sweeps, to be called with `yield from`.
+    """
+
+    remembered = "weights", "controls", "live", "bounds"
+    anchors: RowState | None = None  # of a loss that is smoothed
 
     def __init__(self, problem: Problem, lanes: np.ndarray, width: int) -> None:
         super().__init__(problem, lanes, width, np.float64)
+        self.live, self.bounds = self.real.copy(), self.padded(problem.bounds[lanes])
+        self.controls = np.zeros((derivatives.CONTROLS, width))
+
+    def row_state(self, changing: bool) -> Iterable[np.ndarray]:
+        return self.anchors.parts(changing) if self.anchors else ()
+
+    def combine(self, own_scale: Any, own: np.ndarray, other_scale: Any, other: np.ndarray) -> None:
+        """own = own_scale·own + other_scale·other, where a scale is a number or one per lane."""
+        scales = np.empty((2, self.width))
+        scales[0], scales[1] = own_scale, other_scale
+        derivatives.combine(vectors(scales), vectors(own), vectors(other))
+
+    @abstractmethod
+    def measure(self) -> Sweeps[np.ndarray]:
+        """Compute the margins afresh, and return f(w)."""
+
+    @abstractmethod
+    def differentiate(
+        self, step: np.ndarray | float, stiffness: np.ndarray, gradient: np.ndarray
+    ) -> Sweeps[tuple[np.ndarray, np.ndarray]]:
+        """Move the margins by `step` and take a new stiffness. Fills in g; returns f(w) and R."""
+
+    @abstractmethod
+    def multiply(self, vector: np.ndarray, product: np.ndarray) -> Sweeps[None]:
+        """product = H·vector."""
+
+    @abstractmethod
+    def along_line(self, step: np.ndarray, direction: np.ndarray | None) -> Sweeps[np.ndarray]:
+        """The losses' first two derivatives at `step` along a direction, or along the last one."""
+
+
+class PrimalTile(NewtonTile):
+    """The objective of classification: a loss for each row."""
+
+    kind = "newton"
+
+    def __init__(self, problem: Problem, lanes: np.ndarray, width: int) -> None:
+        super().__init__(problem, lanes, width)
         data = problem.data
         self.margins = data.state("margins", width, np.float64)
         self.slopes = data.state("slopes", width, np.float64)
         self.anchors = data.state("anchors", width, np.float64) if problem.loss.has_kink() else None
-        self.live, self.bounds = self.real.copy(), self.padded(problem.bounds[lanes])
-        self.controls = np.zeros((derivatives.CONTROLS, width))
         self._partials = [self.per_feature() for _ in range(self.parts - 1)]
         self._scratch = [
             (vectors(np.zeros((BATCH, width))), np.empty(BATCH + 1, np.uint32))
             for _ in range(self.parts)
         ]
-
-    def row_state(self, changing: bool) -> Iterable[np.ndarray]:
-        return self.anchors.parts(changing) if self.anchors else ()
 
     def sweep(
         self,
@@ -88,8 +126,6 @@ class PrimalTile(Tile):
         return sums.sum(axis=0)
 
     def measure(self) -> Sweeps[np.ndarray]:
-        """Compute the margins afresh, and return f(w)."""
-
         def work(part: Part, sums: Any) -> None:
             derivatives.project(part, vectors(self.weights), part.margins)
             derivatives.sum_losses(part, sums)
@@ -100,7 +136,6 @@ class PrimalTile(Tile):
     def differentiate(
         self, step: np.ndarray | float, stiffness: np.ndarray, gradient: np.ndarray
     ) -> Sweeps[tuple[np.ndarray, np.ndarray]]:
-        """Move the margins by `step` and take a new stiffness. Fills in g; returns f(w) and R."""
         self.controls[STEP], self.controls[NEXT_STIFFNESS] = step, stiffness
         gradient[:] = self.weights
         losses, residual = yield from self.summed(
@@ -110,7 +145,6 @@ class PrimalTile(Tile):
         return losses + 0.5 * self.inner(self.weights, self.weights), residual
 
     def multiply(self, vector: np.ndarray, product: np.ndarray) -> Sweeps[None]:
-        """product = H·vector."""
         product[:] = vector
         yield from self.summed(
             lambda part, _, partial: derivatives.multiply(part, vectors(vector), partial),
@@ -119,7 +153,6 @@ class PrimalTile(Tile):
         )
 
     def along_line(self, step: np.ndarray, direction: np.ndarray | None) -> Sweeps[np.ndarray]:
-        """The losses' first two derivatives at `step` along a direction, or along the last one."""
         self.controls[STEP] = step
         if direction is None:
             return (yield from self.summed(derivatives.along_line, 2, reads_rows=False))
@@ -129,9 +162,3 @@ class PrimalTile(Tile):
             derivatives.along_line(part, sums)
 
         return (yield from self.summed(work, 2, writes=(self.slopes,)))
-
-    def combine(self, own_scale: Any, own: np.ndarray, other_scale: Any, other: np.ndarray) -> None:
-        """own = own_scale·own + other_scale·other, where a scale is a number or one per lane."""
-        scales = np.empty((2, self.width))
-        scales[0], scales[1] = own_scale, other_scale
-        derivatives.combine(vectors(scales), vectors(own), vectors(other))

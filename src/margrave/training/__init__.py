@@ -3,7 +3,9 @@
 from typing import Any
 
 from margrave.model import Model
+from margrave.options import LEARNERS
 from margrave.progress import Progress
+from margrave.training import task
 from margrave.training.run import Run
 
 
@@ -11,24 +13,40 @@ def train(
     data: Any,
     y: Any = None,
     *,
+    qid: Any = None,
     weights: Any = None,
     validation: Any = None,
     resume: Any = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Model:
-    """Train a linear classifier, one class against all, by default to a certified optimum.
+    """Train a linear classifier or ranker, by default to a certified optimum.
 
-    `data` is one or more paths, `(X, y)`, or a NumPy or SciPy matrix with `y`. `weights` gives each
-    row's weight, as an array or a file. The online solver takes `validation` data, to stop early,
-    and a model or its path to `resume`. The options are the fields of `Options`.
+    `data` is one or more paths, `(X, y)`, or a NumPy or SciPy matrix with `y`. Files with qids are
+    ranked unless `task` says otherwise, as is a matrix with a `qid` for each row. `weights` gives
+    each row's weight, as an array or a file. The online solver takes `validation` data, to stop
+    early, and a model or its path to `resume`. The options are the fields of `Options`.
     Stopping short of `tol`, other than by `passes`, gives a `ConvergenceWarning`.
     """
-    return carry_out(Run.of(options, progress or Progress(), validation, resume), data, y, weights)
+    run = Run.of(options, progress or Progress(), validation, resume)
+    return carry_out(run, data, y, weights, qid)
 
 
-def carry_out(run: Run, data: Any, y: Any, weights: Any) -> Model:
-    """Train by the solver that the run's options name."""
+def carry_out(run: Run, data: Any, y: Any, weights: Any, qid: Any = None) -> Model:
+    """Train by the task and the solver that the run's options name, or that its data calls for."""
+    with run.checkpointing():
+        return _train(run, task.settle(run, data, y, weights, qid), y, weights, qid)
+
+
+def _train(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Model:
+    if run.options.solver in LEARNERS:
+        from margrave.training import sampled
+
+        return sampled.train(run, data, y, weights, qid)
+    if run.options.task == "rank":
+        from margrave.training import ranking
+
+        return ranking.train(run, data, y, weights, qid)
     if run.options.in_order:
         from margrave.training import in_order
 

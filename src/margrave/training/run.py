@@ -1,9 +1,10 @@
 """What every kind of training shares: its options, its resources, and the model's records."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from margrave.progress import Progress
 from margrave.solvers.answers import Answers, WeightFile, WeightTable
 from margrave.threads import available_cores
 
+if TYPE_CHECKING:
+    from margrave.solvers.checkpoint import Checkpoint
+
 
 @dataclass
 class Run:
@@ -31,6 +35,7 @@ class Run:
     resumed: Model | None = None
     then_test: bool = False  # the budget must also hold the scoring that follows
     stop_reading: Callable[[], None] | None = None  # set while that would end a run with a model
+    checkpoint: "Checkpoint | None" = None
     started: float = field(default_factory=time.perf_counter)
 
     @classmethod
@@ -40,6 +45,8 @@ class Run:
     ) -> "Run":  # fmt: skip
         """A command's budget bounds its `whole_process`; otherwise, what training adds."""
         resumed = resume if resume is None or isinstance(resume, Model) else load(resume)
+        if resumed and (resumed.task == "rank" or resumed.crosses):
+            raise OptionError("a ranker, or a model with cross products, cannot be resumed")
         if resumed:
             from margrave.training.online import resumed_options
 
@@ -51,7 +58,22 @@ class Run:
         threads = options.threads or available_cores()
         return cls(options, progress, budget, threads, disk, validation, resumed)
 
-    def loader(self, solver_bytes: Callable[[Shape, int], int]) -> Loader:
+    @contextmanager
+    def checkpointing(self) -> Iterator[None]:
+        """Hold the checkpoint's folder, if there is one."""
+        if not self.options.checkpoint:
+            yield
+            return
+        from margrave.solvers.checkpoint import Checkpoint
+
+        self.checkpoint = Checkpoint(self.options.checkpoint, self.options.recorded())
+        with closing(self.checkpoint):
+            if earlier := self.checkpoint.earlier:  # their defaults change, and shape the state
+                self.budget = self.budget.with_spare(earlier["memory"])
+                self.threads = earlier["threads"]
+            yield
+
+    def loader(self, solver_bytes: Callable[[Shape, int], int] = lambda *_: 0) -> Loader:
         """`solver_bytes` gives the room that solving in memory takes, for so many classes."""
         loader = Loader(
             self.options, self.budget, self.disk, self.threads, self.progress, solver_bytes

@@ -19,7 +19,8 @@ from numpy import uint64
 from margrave.kernels.jit import inline, kernel
 from margrave.kernels.pairs import NO_ROW
 from margrave.kernels.random import draw
-from margrave.solvers.sampled.settings import LOOPS, QUERY_LOOPS, SIDED_LOOPS, Settings
+from margrave.options import LOOPS, QUERY_LOOPS, SIDED_LOOPS
+from margrave.solvers.sampled.settings import Settings
 
 _STOCHASTIC, _BALANCED, _RANK, _ROC, _QUERY_NORM, _COMBINED_RANK, _COMBINED_ROC = range(len(LOOPS))
 _DRAWS = 3  # random numbers set aside for each step

@@ -19,7 +19,8 @@ from margrave.kernels import simd
 from margrave.kernels.elementary import sigmoid
 from margrave.kernels.jit import inline
 from margrave.kernels.simd import Vector
-from margrave.solvers.sampled.settings import LEARNERS, Settings
+from margrave.options import LEARNERS
+from margrave.solvers.sampled.settings import Settings
 
 (
     _PEGASOS, _SGD_SVM, _PASSIVE_AGGRESSIVE, _PERCEPTRON, _ROMMA,

@@ -4,23 +4,8 @@ import math
 from dataclasses import dataclass
 
 from margrave.errors import OptionError
+from margrave.options import LEARNERS, LOOPS, MOST_CROSS_BITS, SCHEDULES, STEPLESS_LEARNERS
 
-# A name's position is its code in kernels.
-LEARNERS = (
-    *("pegasos", "sgd-svm", "passive-aggressive", "margin-perceptron", "romma"),
-    *("logreg-pegasos", "logreg", "least-mean-squares"),
-)
-LOOPS = (
-    *("stochastic", "balanced-stochastic", "rank", "roc", "query-norm-rank"),
-    *("combined-ranking", "combined-roc"),
-)
-SCHEDULES = ("basic", "pegasos", "constant")
-
-QUERY_LOOPS = ("rank", "query-norm-rank", "combined-ranking")  # pair rows within groups
-SIDED_LOOPS = ("balanced-stochastic", "roc", "combined-roc")  # draw positives and negatives
-PAIR_LOOPS = ("rank", "roc", "query-norm-rank")  # never step on a single row
-
-MOST_CROSS_BITS = 30
 _CONSTANT_ETA = 0.02
 
 
@@ -60,7 +45,7 @@ class Settings:
 
     @property
     def uses_eta(self) -> bool:
-        return self.learner not in ("passive-aggressive", "romma")
+        return self.learner not in STEPLESS_LEARNERS
 
     @property
     def eta_terms(self) -> tuple[float, float, float]:

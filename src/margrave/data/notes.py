@@ -1,0 +1,73 @@
+"""A store's notes: the qids and comments of consecutive rows. See docs/store.md.
+
+They lie between the pieces, so whoever does not ask for them reads none of their bytes.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from margrave.data.chunks import Chunk
+
+
+class Note(NamedTuple):
+    first: int  # row, in the first order
+    rows: int
+    source: int  # the index of their file among the store's sources
+    at: int
+    size: int
+    checksum: int
+
+
+def encode_note(chunk: Chunk) -> np.ndarray:
+    """A line for each qid, a carriage return, and a line for each comment; or nothing."""
+    qids = [] if chunk.qids is None else chunk.qids.tolist()
+    comments = [] if chunk.comments is None else chunk.comments.tolist()
+    parts = ["\n".join(lines) if any(lines) else "" for lines in (qids, comments)]
+    return np.frombuffer("\r".join(parts).encode() if any(parts) else b"", np.uint8)
+
+
+def decode_note(content: memoryview, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The qids and the comments, which are empty where there are none."""
+    qids, comments = (
+        part.split("\n") if part else [""] * rows for part in str(content, "utf-8").split("\r")
+    )
+    if not len(qids) == len(comments) == rows:
+        raise ValueError("a note has the wrong number of lines")
+    return np.array(qids, str), np.array(comments, object)
+
+
+class NoteReader:
+    """Gives chunks their qids, comments and source, as far as they are wanted."""
+
+    def __init__(
+        self, notes: list[Note], read: Callable[[Note], tuple[np.ndarray, np.ndarray]],
+        qids: bool, comments: bool,
+    ) -> None:  # fmt: skip
+        self._notes = notes if qids or comments else []
+        self._read, self._qids, self._comments = lru_cache(1)(read), qids, comments
+
+    def alike(self, first: int, most: int) -> int:
+        """How many rows from `first` on have the same note, or none."""
+        if not (note := self._next(first)):
+            return most
+        return min(most, note.first + note.rows * (note.first <= first) - first)
+
+    def added_to(self, chunk: Chunk, first: int) -> Chunk:
+        """Fill in a chunk of rows that are `alike`."""
+        if (note := self._next(first)) and note.first <= first:
+            part = slice(first - note.first, first - note.first + len(chunk))
+            qids, comments = self._read(note)
+            chunk.qids = qids[part] if self._qids else None
+            chunk.comments, chunk.source = comments[part] if self._comments else None, note.source
+        elif self._comments:
+            chunk.comments = np.full(len(chunk), "", object)
+        return chunk
+
+    def _next(self, row: int) -> Note | None:
+        """The first note that ends after a row."""
+        at = bisect_right(self._notes, row, key=lambda note: note.first + note.rows)
+        return self._notes[at] if at < len(self._notes) else None

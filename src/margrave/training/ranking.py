@@ -1,0 +1,26 @@
+"""Training a ranker to a certified optimum."""
+
+from typing import Any
+
+import numpy as np
+
+from margrave.data.queries_dataset import StoredQueries
+from margrave.data.queries_loading import QueryLoader
+from margrave.model import Model
+from margrave.solvers.ranking import plan
+from margrave.training import exact
+from margrave.training.run import Run
+
+
+def train(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Model:
+    spare = run.budget.spare
+    loader = QueryLoader(run.loader(), lambda features: plan.size(features, run.threads, spare))
+    loaded = loader.load(data, y, weights, qid)
+    answers = run.answers(loaded.columns.positions, 1, spare)
+    problem = exact.pose(run, loaded.data, np.zeros(1, np.int64), np.ones(1), answers)
+    plan.solve(problem, spare)
+    figures = {"queries": loaded.census.queries, "pairs": loaded.census.pairs}
+    stored = isinstance(loaded.data, StoredQueries)
+    certificate = exact.certify(run, problem, "newton", stored, figures)
+    known, found = (loaded.width, loaded.columns.ids), (answers.array(), answers.biases)
+    return Model.ranker(*known, *found, run.options.recorded(), certificate, loaded.text_format)
