@@ -90,7 +90,7 @@ def train(
     with showing_progress(quiet) as progress, warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", ConvergenceWarning)
         run = Run.of(given, progress, validation, resume, whole_process=True)
-        run.then_test = test is not None
+        run.then_test, task_given = test is not None, run.options.task is not None
         with _ending_gently(run) as signals, _rescuing(output):
             model = carry_out(run, data, None, weights)
     model.save(output)
@@ -100,7 +100,7 @@ def train(
     assert model.certificate is not None
     report = {"task": model.task, **model.certificate.summary()}
     if not as_json:
-        click.echo(_describe_training(model, output, "task" in given), err=model_on_stdout)
+        click.echo(_describe_training(model, output, task_given), err=model_on_stdout)
     if test is not None:
         with showing_progress(quiet) as progress:
             reading = {"ignore_id_zero": ignore_id_zero, "progress": progress}
