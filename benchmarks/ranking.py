@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.svm import LinearSVC
+from scipy.optimize import minimize
 
 import margrave
 
@@ -51,16 +51,30 @@ def objective(pairs: np.ndarray, w: np.ndarray) -> float:
     return float(w @ w / 2 + np.square(np.maximum(1 - pairs @ w, 0)).sum())
 
 
+def solve_listed(pairs: np.ndarray) -> np.ndarray:
+    """SciPy's trust-region Newton method, in variables scaled by the first Hessian."""
+    penalty = np.linalg.inv(np.linalg.cholesky(np.eye(pairs.shape[1]) + 2 * pairs.T @ pairs)).T
+    scaled, curvature = pairs @ penalty, penalty.T @ penalty
+
+    def gradient(v: np.ndarray) -> np.ndarray:
+        return curvature @ v - 2 * np.maximum(1 - scaled @ v, 0) @ scaled
+
+    def hessian(v: np.ndarray) -> np.ndarray:
+        active = scaled[scaled @ v < 1]
+        return curvature + 2 * active.T @ active
+
+    found = minimize(
+        lambda v: objective(pairs, penalty @ v), np.zeros(len(penalty)), method="trust-exact",
+        jac=gradient, hess=hessian, tol=1e-3,
+    )  # fmt: skip
+    return penalty @ found.x
+
+
 def against_pairs(space: Workspace, name: str, budget: float) -> list[str]:
-    """LIBLINEAR's Newton solver gets the differences, every other one negated to make classes."""
     data = margrave.load_svmlight(datasets.svmlight_file(space, name), query_id=True)
-    ours, pairs = timed(data, budget), listed_pairs(*data)
-    signs, start = 1 - 2 * (np.arange(len(pairs)) % 2), time.perf_counter()
-    peer = LinearSVC(dual=False, fit_intercept=False, tol=1e-6).fit(pairs * signs[:, None], signs)
-    seconds = time.perf_counter() - start
-    found, theirs = (
-        objective(pairs, w[0].astype(float)) for w in (ours.model.coefficients(), peer.coef_)
-    )
+    ours, pairs, start = timed(data, budget), listed_pairs(*data), time.perf_counter()
+    theirs, seconds = objective(pairs, solve_listed(pairs)), time.perf_counter() - start
+    found = objective(pairs, ours.model.coefficients()[0].astype(float))
     verdict = report.verdict(f"{MOST_EXCESS:.1%}", found <= (1 + MOST_EXCESS) * theirs)
     times = map(report.duration, (ours.seconds, seconds))
     return [name, f"{len(pairs):,}", f"{found:.7g}", f"{theirs:.7g}", *times, verdict]
@@ -102,7 +116,9 @@ def main() -> None:
     space = Workspace(args.work.resolve(), args.shared.resolve())
     header = ["Set", "Pairs", "Our objective", "Theirs", "Our time", "Theirs", "Target"]
     lines = [against_pairs(space, name, args.budget) for name in args.set]
-    print(report.table("RankSVM against LIBLINEAR on listed pairs", header, lines), flush=True)
+    print(
+        report.table("RankSVM against Newton's method on listed pairs", header, lines), flush=True
+    )
     header = ["Rows", "Queries", "Grades", "Pairs", "A tenth", "All", "Growth", "Target"]
     lines = [growth(round(args.scale * rows), *rest, args.budget) for rows, *rest in SHAPES]
     print(report.table(f"RankSVM on synthetic rows of {FEATURES} features", header, lines))

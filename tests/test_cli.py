@@ -14,7 +14,7 @@ def test_train_reports_one_json_object(cli, pets, tmp_path):
     result = cli("train", pets / "train", "-o", tmp_path / "m", "--test", pets / "test", "--json")
     report = json.loads(result.stdout)
     usage = "out_of_core bytes_read bytes_written test peak_memory"
-    assert " ".join(report) == f"solver rows passes objective gap converged seconds {usage}"
+    assert " ".join(report) == f"task solver rows passes objective gap converged seconds {usage}"
     assert (report["rows"], report["converged"]) == (150, True)
     assert report["gap"] <= 1e-3
     assert report["test"] == json.loads(

@@ -119,4 +119,4 @@ def test_a_terminal_gets_bars_and_standard_output_stays_clean(spawn, pets, tmp_p
             shown += piece
     assert b"Training" in shown
     assert b"\x1b[" in shown
-    assert process.stdout.read().startswith(b'{"solver"')
+    assert process.stdout.read().startswith(b'{"task"')

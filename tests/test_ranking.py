@@ -71,6 +71,8 @@ def test_files_stores_and_matrices_agree(tmp_path):
     expected = train(X, y, qid=qid, tol=1e-9).weights
     for data in path, tmp_path / "store":
         assert train(data, tol=1e-9).weights == pytest.approx(expected, abs=1e-4)
+        with pytest.raises(DataError, match="real-valued"):
+            train(data, task="classify")
 
 
 def test_keys_take_numbers_as_numbers():

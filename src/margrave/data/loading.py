@@ -22,7 +22,13 @@ from margrave.data.inputs import (
     weight_parts,
     with_weights,
 )
-from margrave.data.labels import Classes, classes_of_array, classes_of_spellings
+from margrave.data.labels import (
+    REAL_VALUED,
+    Classes,
+    classes_of_array,
+    classes_of_spellings,
+    looks_real_valued,
+)
 from margrave.data.readers import TextFormat
 from margrave.data.sources import display_name, expand, is_paths
 from margrave.data.store import Store, is_store
@@ -251,6 +257,10 @@ class Loader:
         return TrainingSet(data, weighting, columns, store.width, self.format)
 
     def _weigh(self, classes: Classes, class_of_label: np.ndarray, tally: Tally) -> Weighting:
+        if classes.values.dtype.kind == "f" and looks_real_valued(
+            np.count_nonzero(classes.values % 1)
+        ):
+            raise DataError(f"{self.name} holds grades; {REAL_VALUED}")  # a store of queries may
         return weigh(
             classes, class_of_label, tally, self.options.class_weight, self.name, self.known
         )

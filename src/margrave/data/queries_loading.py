@@ -29,6 +29,7 @@ from margrave.data.weighting import check_heaviest
 from margrave.errors import DataError, OptionError
 from margrave.kernels.rows import Rows
 
+_HELD_ROW_BYTES = 96  # a row's offset, label and record, and joining or dealing the records
 _INDEXED_ROW_BYTES = 56  # a row's offset, grade, weight and index, twice out of core
 _INDEXING_ROW_BYTES = 120  # its record, and making the index; a solver then takes their place
 _USABLE_SHARE = 0.75  # of the spare memory; reading leaves some behind that is not given back
@@ -98,11 +99,11 @@ class QueryLoader:
 
     def _load_chunks(self, chunks: Iterable[Chunk]) -> RankingSet:
         budget = self.loader.budget
-        intake = Intake(self._with_records(chunks), budget, self._row_bytes)
+        intake = Intake(self._with_records(chunks), budget, _HELD_ROW_BYTES)
         held: Any = intake.hold()
         features = len(intake.numbering)
         if intake.ended:
-            rows = in_best_layout(held.rows, features, budget.spare * 7 // 8, _INDEXED_ROW_BYTES)
+            rows = in_best_layout(held.rows, features, budget.spare * 7 // 8, _HELD_ROW_BYTES)
             if rows is not None and self._fits(entry_bytes(rows), len(held), features):
                 records, held = [held.qids], None
                 columns = Columns.of_numbered(intake.numbering.ids)
