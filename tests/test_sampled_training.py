@@ -64,6 +64,8 @@ def test_cross_products_learn_what_no_line_can(cli, tmp_path):
         train(path, resume=model)
     with pytest.raises(OptionError, match="would work"):
         train(path, solver="pegasos", cross_bits=28, memory=SMALLEST)
+    flags = ["--solver", "pegasos", "--cross-bits", 19, "--memory", "128M", "--test", path]
+    assert "--test, which" in cli("train", path, "-o", saved, *flags, status=2).stderr
 
 
 @pytest.mark.parametrize("loop", ["stochastic", "roc"])

@@ -257,10 +257,9 @@ class Loader:
         return TrainingSet(data, weighting, columns, store.width, self.format)
 
     def _weigh(self, classes: Classes, class_of_label: np.ndarray, tally: Tally) -> Weighting:
-        if classes.values.dtype.kind == "f" and looks_real_valued(
-            np.count_nonzero(classes.values % 1)
-        ):
-            raise DataError(f"{self.name} holds grades; {REAL_VALUED}")  # a store of queries may
+        values = classes.values  # readers refuse these too, except from a store of queries
+        if values.dtype.kind == "f" and looks_real_valued(int(np.count_nonzero(values % 1))):
+            raise DataError(f"{self.name} holds grades; {REAL_VALUED}")
         return weigh(
             classes, class_of_label, tally, self.options.class_weight, self.name, self.known
         )

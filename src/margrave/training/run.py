@@ -87,10 +87,12 @@ class Run:
     ) -> TrainingSet:
         loaded = self.loader(solver_bytes).load(data, y, weights)
         if self.then_test:
-            needed = self.scoring_bytes(loaded)
-            if needed > self.budget.spare * 3 // 4:
-                raise self.budget.refusal(needed, "--test, which holds all the weights at once")
+            self.check_room_to_test(self.scoring_bytes(loaded))
         return loaded
+
+    def check_room_to_test(self, needed: int) -> None:
+        if self.then_test and needed > self.budget.spare * 3 // 4:
+            raise self.budget.refusal(needed, "--test, which holds all the weights at once")
 
     def scoring_bytes(self, loaded: TrainingSet) -> int:
         from margrave.prediction import scoring_bytes

@@ -13,10 +13,10 @@ from margrave.data.queries_dataset import ResidentQueries
 from margrave.data.queries_loading import QueryLoader, RankingSet
 from margrave.data.streamed import StreamedDataset
 from margrave.kernels.crosses import BIAS_ID
-from margrave.kernels.memory import footprint
 from margrave.kernels.pairs import Bias
 from margrave.model import Crosses, Model
 from margrave.options import QUERY_LOOPS, Options
+from margrave.prediction import scoring_bytes
 from margrave.solvers.answers import Answers
 from margrave.solvers.sampled.learner import Learner, learner_bytes
 from margrave.solvers.sampled.settings import Settings
@@ -47,9 +47,8 @@ def _settings(options: Options) -> Settings:
 
 def _size(run: Run, settings: Settings, features: int, lanes: int) -> JobSize:
     own = learner_bytes(settings, features + 1, lanes, run.threads) + 4 * features
-    slots = 1 << settings.cross_bits
-    if settings.cross_bits:  # their numbers, and a lane on its way to the answers
-        own += 8 * slots + footprint(4 * slots * lanes) * run.then_test * 3
+    if settings.cross_bits:  # the slots' numbers, and a lane on its way to the answers
+        own += 8 << settings.cross_bits
     return JobSize(own, _INDEX_ROW_BYTES)
 
 
@@ -111,6 +110,9 @@ class _Training:
             raise self._run.budget.refusal(2 * needed, "so many --cross-bits")
 
     def answers(self, lanes: int, room: int) -> Answers:
+        shape, width = replace(self.data.shape, features=len(self._ids)), self._loaded.width
+        places = len(self._ids) if self._settings.cross_bits else width
+        self._run.check_room_to_test(scoring_bytes(shape, places, lanes))
         return self._run.answers(self._positions, lanes, room)
 
     def learn(
