@@ -3,6 +3,7 @@
 They lie between the pieces, so whoever does not ask for them reads none of their bytes.
 """
 
+import struct
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import lru_cache
@@ -11,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from margrave.data.chunks import Chunk
+
+NOTE = struct.Struct("<qqqqqQ")  # a `Note` in the table of notes
 
 
 class Note(NamedTuple):
@@ -44,10 +47,10 @@ class NoteReader:
     """Gives chunks their qids, comments and source, as far as they are wanted."""
 
     def __init__(
-        self, notes: list[Note], read: Callable[[Note], tuple[np.ndarray, np.ndarray]],
+        self, table: bytes | memoryview, read: Callable[[Note], tuple[np.ndarray, np.ndarray]],
         qids: bool, comments: bool,
     ) -> None:  # fmt: skip
-        self._notes = notes if qids or comments else []
+        self._table = table
         self._read, self._qids, self._comments = lru_cache(1)(read), qids, comments
 
     def alike(self, first: int, most: int) -> int:
@@ -69,5 +72,9 @@ class NoteReader:
 
     def _next(self, row: int) -> Note | None:
         """The first note that ends after a row."""
-        at = bisect_right(self._notes, row, key=lambda note: note.first + note.rows)
-        return self._notes[at] if at < len(self._notes) else None
+        numbers = range(len(self._table) // NOTE.size)
+        at = bisect_right(numbers, row, key=lambda at: self._note(at).first + self._note(at).rows)
+        return self._note(at) if at in numbers else None
+
+    def _note(self, number: int) -> Note:
+        return Note(*NOTE.unpack_from(self._table, number * NOTE.size))

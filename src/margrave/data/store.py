@@ -79,7 +79,7 @@ class Store:
         starts = np.flatnonzero(np.append(True, runs[1:] != runs[:-1]))
         rows, entries = (np.add.reduceat(self.directory[n], starts) for n in ("rows", "entries"))
         buffer, first = RowBuffer(int(rows.max()), int(entries.max())), 0
-        notes = NoteReader(self.notes, self._read_note, qids and self.has_qids, comments)
+        notes = self._note_reader(qids and self.has_qids, comments)
         for start, stop in zip(starts, [*starts[1:], len(runs)], strict=True):
             labels, weights, order = self._gather(range(start, stop), buffer)
             if report:
@@ -95,14 +95,22 @@ class Store:
                 )
                 first += len(chosen)
 
+    def _note_reader(self, qids: bool, comments: bool) -> NoteReader:
+        table = self._checked_bytes(*self._notes) if qids or comments else b""
+        return NoteReader(table, self._read_note, qids, comments)
+
     def _read_note(self, note: Note) -> tuple[np.ndarray, np.ndarray]:
-        content = self._bytes(note.at, note.at + note.size)
-        if checksum(content) != note.checksum:
-            raise self._damaged()
+        content = self._checked_bytes(note.at, note.size, note.checksum)
         try:
             return decode_note(content, note.rows)
         except ValueError as error:
             raise self._damaged() from error
+
+    def _checked_bytes(self, at: int, size: int, expected: int) -> memoryview:
+        within = 0 <= size <= os.fstat(self.file.descriptor).st_size - at
+        if not within or checksum(content := self._bytes(at, at + size)) != expected:
+            raise self._damaged()
+        return content
 
     def _gather(
         self, numbers: range, buffer: RowBuffer
@@ -142,9 +150,8 @@ class Store:
         self.spellings: list[str] = self.header["spellings"]
         self.width: int = self.header["width"]
         self.has_qids = bool(self.header["qids"])
-        self.notes = [Note(*map(int, note)) for note in self.header.pop("notes")]
-        if not all(note.rows > 0 and 0 < note.size <= start - note.at for note in self.notes):
-            raise self._damaged()
+        at, table_size, table_checksum = map(int, self.header["notes"])
+        self._notes = at, table_size, table_checksum
         rows, weights, heaviest = self.header["tally"]
         self.tally = Tally(np.array(rows), np.array(weights), heaviest)
         for record in map(self.record, range(pieces)):

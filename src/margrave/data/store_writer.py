@@ -12,7 +12,7 @@ from margrave.data.budget import ROW_BYTES, RUN_PIECES
 from margrave.data.buffer import RowBuffer, entry_count, looks_dense, row_range
 from margrave.data.chunks import Chunk
 from margrave.data.disk import bytes_of
-from margrave.data.notes import Note, encode_note
+from margrave.data.notes import NOTE, Note, encode_note
 from margrave.data.piece import RECORD, Piece, Record
 from margrave.data.store import CLOSING, OPENING, SIGNATURE, VERSION
 from margrave.data.survey import sample_moments
@@ -40,7 +40,7 @@ class StoreWriter:
         self._labels = mapped((most_rows,), np.int32)
         self._weights = mapped((most_rows,), np.float32)
         self._directory: list[np.ndarray] = []  # an array for each run
-        self._notes: list[Note] = []
+        self._notes = bytearray()  # their table
         self._features, self._has_qids = 0, False
         self._largest, self._moments = 0.0, np.zeros(3)
         self._tally = Tally(np.zeros(0), np.zeros(0), 0.0)
@@ -80,7 +80,7 @@ class StoreWriter:
         header = header | {
             "blocks": self._blocks,
             "qids": self._has_qids,
-            "notes": self._notes,
+            "notes": self._emit_checked(np.frombuffer(self._notes, np.uint8)),
             "tally": [rows.tolist(), weights.tolist(), heaviest],
             "largest": self._largest,
             "moments": (self._moments[:2] / self._moments[2]).tolist(),
@@ -96,11 +96,16 @@ class StoreWriter:
     def _add_note(self, chunk: Chunk) -> None:
         self._has_qids |= chunk.qids is not None
         if len(content := encode_note(chunk)):
-            first, checksum = self.rows + self._run.length, xxh3_64_intdigest(content.data)
-            self._notes.append(
-                Note(first, len(chunk), chunk.source, self._size, len(content), checksum)
+            first = self.rows + self._run.length
+            self._notes += NOTE.pack(
+                *Note(first, len(chunk), chunk.source, *self._emit_checked(content))
             )
-            self._emit(content)
+
+    def _emit_checked(self, content: np.ndarray) -> tuple[int, int, int]:
+        """Returns the place, size and checksum."""
+        at = self._size
+        self._emit(content)
+        return at, len(content), xxh3_64_intdigest(content.data)
 
     def _flush(self) -> None:
         rows, count, run = self._run.rows, self._run.length, len(self._directory)
