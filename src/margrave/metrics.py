@@ -40,7 +40,7 @@ class Tally:
     def __init__(self, names: Sequence[str]) -> None:
         self._names = names
         self._support, self._predicted, self._correct = np.zeros((3, len(names)), np.int64)
-        self._scores_by_class: tuple[list[np.ndarray], list[np.ndarray]] = ([], [])
+        self._scores_by_class = bytearray(), bytearray()  # of float32; they grow in place
         self._unseen_labels: Counter[str] = Counter()
         self._values = 0
         self._unseen_values = 0
@@ -53,7 +53,7 @@ class Tally:
         self._correct += np.bincount(predicted[predicted == truth], minlength=classes)
         if classes == 2:
             for number, kept in enumerate(self._scores_by_class):
-                kept.append(scores[truth == number, 0])
+                kept.extend(scores[truth == number, 0].astype(np.float32).tobytes())
 
     def add_unseen_labels(self, rows_by_label: Mapping[str, int]) -> None:
         self._unseen_labels.update(rows_by_label)
@@ -75,14 +75,12 @@ class Tally:
         }
         for name, support in self._unseen_labels.items():
             per_class.setdefault(name, _class_metrics(0, 0, support))
-        negatives, positives = self._scores_by_class
+        negatives, positives = (np.frombuffer(kept, np.float32) for kept in self._scores_by_class)
         return Evaluation(
             rows=self.rows,
             accuracy=int(self._correct.sum()) / self.rows,
             macro_f1=sum(line.f1 for line in per_class.values()) / len(per_class),
-            auc=roc_auc(np.concatenate(negatives), np.concatenate(positives))
-            if positives
-            else None,
+            auc=roc_auc(negatives, positives),
             per_class=per_class,
             unseen_labels=dict(self._unseen_labels),
             unseen_feature_share=_ratio(self._unseen_values, self._values),
@@ -90,13 +88,14 @@ class Tally:
 
 
 def roc_auc(negatives: np.ndarray, positives: np.ndarray) -> float | None:
-    """The chance that a positive outscores a negative, a tie counting half."""
+    """The chance that a positive outscores a negative, a tie counting half. Sorts in place."""
     if not len(negatives) or not len(positives):
         return None
-    negatives, positives = np.sort(negatives), np.sort(positives)
-    below = int(np.searchsorted(negatives, positives, "left").sum())
-    not_above = int(np.searchsorted(negatives, positives, "right").sum())
-    return (below + not_above) / (2 * len(negatives) * len(positives))
+    negatives.sort()
+    positives.sort()
+    parts = np.array_split(positives, 1 + len(positives) // 65536)  # bounds the ranks' memory
+    ranks = (negatives.searchsorted(part, side) for part in parts for side in ("left", "right"))
+    return sum(int(each.sum()) for each in ranks) / (2 * len(negatives) * len(positives))
 
 
 def _class_metrics(correct: int, predicted: int, support: int) -> ClassMetrics:

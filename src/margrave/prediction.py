@@ -44,6 +44,7 @@ class Reading:
     format: str | None = None
     ignore_id_zero: bool = False
     progress: Progress | None = None
+    chunk_bytes: int = CHUNK_BYTES
 
     def __post_init__(self) -> None:
         if self.threads is not None and self.threads < 1:
@@ -128,6 +129,7 @@ class Predictor:
             sources,
             format_of(sources, how.format, remembered=self._format),
             threads=how.cores,
+            chunk_bytes=how.chunk_bytes,
             on_progress=how.progress and how.progress.reading,
             **wanted,
         )

@@ -93,7 +93,7 @@ def train(
         run.then_test, task_given = test is not None, run.options.task is not None
         with _ending_gently(run) as signals, _rescuing(output):
             model = carry_out(run, data, None, weights)
-    model.save(output)
+            model.save(output)  # in here, so that a repeated signal cannot lose it
     for warning in raised:
         click.echo(f"Warning: {warning.message}", err=True)
 
@@ -175,7 +175,10 @@ def _test_options(run: Run) -> dict[str, Any]:
     from margrave.data.budget import LEAST_SPARE, LIBRARIES
 
     if run.options.task != "rank":
-        return {"threads": run.threads}
+        return {
+            "threads": run.budget.reading_threads(run.threads),
+            "chunk_bytes": run.budget.piece_bytes,
+        }
     return {
         "threads": run.budget.reading_threads(run.threads),
         "per_file_qids": run.options.per_file_qids,

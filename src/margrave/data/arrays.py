@@ -46,6 +46,12 @@ def as_matrix(matrix: Any) -> Any:
     return matrix
 
 
+def is_memory_map(matrix: Any) -> bool:
+    while isinstance(matrix, np.ndarray) and not isinstance(matrix, np.memmap):
+        matrix = matrix.base
+    return isinstance(matrix, np.memmap)
+
+
 def conversion_bytes(matrix: Any) -> int:
     """A bound on the memory that a matrix's rows take beside it, renumbered if need be."""
     if isinstance(matrix, np.ndarray):

@@ -1,4 +1,4 @@
-"""Every kind of data as a stream of chunks: text, stores and matrices, with their row weights."""
+"""Files as a stream of chunks: text and stores, with their row weights."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -7,15 +7,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from margrave.data.arrays import as_rows, numeric_array
-from margrave.data.budget import MIB, ROW_BYTES
-from margrave.data.buffer import nonzeros
+from margrave.data.budget import MIB
 from margrave.data.chunks import Chunk
 from margrave.data.disk import Disk
-from margrave.data.labels import Classes, classes_in_slices
 from margrave.data.readers import TextFormat, choose, open_reader
 from margrave.data.sources import Paths, display_name, expand, is_paths
-from margrave.data.spellings import LARGEST_GRADE, BadLabel, grade_of
+from margrave.data.spellings import BadLabel, grade_of
 from margrave.data.store import Store, is_store
 from margrave.data.weighting import checked_row_weights, weight_array
 from margrave.errors import DataError
@@ -128,56 +125,6 @@ class _WithStores:
             self._numbers[spelling] = len(self.spellings)
             self.spellings.append(spelling)
         return self._numbers[spelling]
-
-
-def matrix_slices(matrix: Any, chunk_bytes: int) -> Iterator[tuple[slice, Chunk]]:
-    """A matrix converted a few rows at a time, as chunks without labels."""
-    if not isinstance(matrix, np.ndarray) and matrix.format != "csc":
-        matrix = matrix.tocsr()
-    step = max(1, chunk_bytes // (ROW_BYTES + 8 * matrix.size // matrix.shape[0]))
-    for start in range(0, matrix.shape[0], step):
-        part = matrix[start : start + step]
-        if not isinstance(part, np.ndarray):
-            part = part.tocsr(copy=True)
-            part.sum_duplicates()
-        rows, width = as_rows(part, first_row=start)
-        labels = np.full(rows.size(), -1, np.int32)
-        yield slice(start, start + step), Chunk(nonzeros(rows), labels, None, width)
-
-
-class MatrixChunks:
-    """A matrix and its labels, converted a few rows at a time."""
-
-    def __init__(self, matrix: Any, y: Any, chunk_bytes: int) -> None:
-        self._matrix, self._y, self._chunk_bytes = matrix, np.atleast_1d(y), chunk_bytes
-        check_count(matrix.shape[0], len(self._y), "labels")
-        self.classes: Classes = classes_in_slices(self._y, chunk_bytes // 8)
-
-    def __iter__(self) -> Iterator[Chunk]:
-        for part, chunk in matrix_slices(self._matrix, self._chunk_bytes):
-            yield replace(chunk, labels=self.classes.match_array(self._y[part]))
-
-
-def column_of(values: Any, rows: int, name: str) -> np.ndarray:
-    """An array with one of `name` for each row of a matrix."""
-    try:
-        array = np.atleast_1d(values)
-    except ValueError:
-        raise DataError(f"{name} must be one for each row, not lists") from None
-    if array.shape[1:] not in ((), (1,)):
-        raise DataError(f"{name} must be one for each row, but have the shape {array.shape}")
-    check_count(rows, len(array), name)
-    return array.reshape(rows)
-
-
-def checked_grades(y: np.ndarray, first_row: int = 0) -> np.ndarray:
-    grades = numeric_array(y, "a ranker's y")
-    if grades.dtype.kind not in "biuf":
-        raise DataError(f"a ranker's y must hold numbers, not {grades.dtype}")
-    grades = grades.astype(np.float64)
-    if not (fine := abs(grades) <= LARGEST_GRADE).all():
-        raise DataError(f"y[{first_row + fine.argmin()}] is NaN, infinite or beyond float32")
-    return grades
 
 
 def check_count(rows: int, count: int, name: str) -> None:

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave.data.arrays import as_matrix, as_rows, conversion_bytes
+from margrave.data.arrays import as_matrix, as_rows, conversion_bytes, is_memory_map
 from margrave.data.budget import Budget
 from margrave.data.chunks import Chunk
 from margrave.data.dataset import Dataset, ResidentDataset, Shape
 from margrave.data.disk import Disk
 from margrave.data.ingest import Intake, entry_bytes, in_best_layout
 from margrave.data.inputs import (
-    MatrixChunks,
     Reader,
     check_count,
     format_of,
@@ -29,6 +28,7 @@ from margrave.data.labels import (
     classes_of_spellings,
     looks_real_valued,
 )
+from margrave.data.matrix_chunks import MatrixChunks
 from margrave.data.readers import TextFormat
 from margrave.data.sources import display_name, expand, is_paths
 from margrave.data.store import Store, is_store
@@ -170,7 +170,7 @@ class Loader:
     def _open(self, sources: list[str], matrix: Any, y: Any, weights: Any, prompt: bool) -> Stream:
         task = self.options.task
         if matrix is not None:
-            slices = MatrixChunks(matrix, y, self.budget.piece_bytes)
+            slices = MatrixChunks(matrix, y, self.budget)
             stream = Stream(slices, lambda: (slices.classes, np.arange(len(slices.classes))), None)
         else:
             reader = open_paths(
@@ -202,7 +202,8 @@ class Loader:
     def _load_matrix(self, matrix: Any, y: Any, weights: Any) -> TrainingSet | None:
         """A matrix in its own memory, if there is room to solve there."""
         size = conversion_bytes(matrix) + _ROW_BYTES * matrix.shape[0]
-        if size > self.budget.reading_room:
+        mapped = matrix.nbytes if is_memory_map(matrix) else 0  # solvers would read it at random
+        if size + mapped > self.budget.reading_room:
             return None
         rows: Any
         rows, width = as_rows(matrix, self.threads)

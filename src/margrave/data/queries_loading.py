@@ -13,13 +13,11 @@ from margrave.data.dataset import JobSize
 from margrave.data.ingest import Intake, entry_bytes, in_best_layout
 from margrave.data.inputs import (
     check_count,
-    checked_grades,
-    column_of,
-    matrix_slices,
     weight_parts,
     with_weights,
 )
 from margrave.data.loading import COLUMN_BYTES, Loader
+from margrave.data.matrix_chunks import checked_grades, column_of, matrix_slices
 from margrave.data.queries import Census, QueryBlock, index_queries, query_keys, records_of
 from margrave.data.queries_dataset import Queries, ResidentQueries, StoredQueries
 from margrave.data.queries_partition import Partition
@@ -93,7 +91,7 @@ class QueryLoader:
                 qids=qid if qid is None else qid[part],
                 grades=checked_grades(y[part], part.start),
             )
-            for part, chunk in matrix_slices(matrix, budget.piece_bytes)
+            for part, chunk in matrix_slices(matrix, budget)
         )
         return self._load_chunks(chunks if weights is None else with_weights(chunks, weights))
 

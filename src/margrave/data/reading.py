@@ -9,6 +9,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple, TypeVar
 
@@ -17,7 +18,7 @@ import numpy as np
 from margrave.data.chunks import Chunk
 from margrave.data.faults import BadText, line_number, not_text
 from margrave.data.parsed import Column, ParsedPiece
-from margrave.data.pieces import Cutter, LineTooLong, Piece
+from margrave.data.pieces import PADDING, Cutter, LineTooLong, Piece
 from margrave.data.sources import Paths, display_name, expand, stored_size
 from margrave.data.spellings import BadLabel, Spellings, grade_of
 from margrave.errors import DataError, OptionError
@@ -184,7 +185,13 @@ class TextReader(ABC):
             head = b"" if self._lines_done[piece.source] else piece.text[: min(piece.size, 256)]
             if cause := not_text(bytes(head)):
                 raise DataError(f"{self._place(piece.source, 1)}: {cause}") from None
-            raise DataError(f"{self._place_in(piece, fault.at)}: {fault}") from None
+            error = DataError(f"{self._place_in(piece, fault.at)}: {fault}")
+            # A pipe cannot be read again, so hand over the lines before the bad one.
+            size = max(piece.text.rfind(end, 0, fault.at) for end in (b"\n", b"\r")) + 1
+            if self._prompt and 0 < size < piece.size:
+                before = replace(piece, text=piece.text[:size] + PADDING, size=size)
+                yield from self._chunks(*self._try_parse(before), pool)
+            raise error from None
         self._lines_done[piece.source] += parsed.lines
 
     def _check_qids(self, starts: dict[bool, int]) -> None:

@@ -7,13 +7,15 @@ import json
 import os
 import struct
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from xxhash import xxh3_64_intdigest as checksum
 
 from margrave.data import provenance
+from margrave.data.budget import ROW_BYTES, RUN_PIECES
 from margrave.data.buffer import RowBuffer, nonzeros, take_rows
 from margrave.data.chunks import Chunk
 from margrave.data.disk import Disk, File
@@ -21,11 +23,14 @@ from margrave.data.notes import Note, NoteReader, decode_note
 from margrave.data.piece import RECORD, Piece, Record
 from margrave.data.weighting import Tally
 from margrave.errors import DataError
+from margrave.kernels.rows import DenseRows, Rows, SparseRows
+from margrave.threads import even_ranges
 
 SIGNATURE = b"\x89Margrave store\n"
 VERSION = 1
 OPENING = struct.Struct("<16sq")  # the signature and the version
 CLOSING = struct.Struct("<qqqQ")  # the counts of features, pieces and header bytes; their checksum
+_MOST_SPANS = 16
 
 
 def is_store(source: str) -> bool:
@@ -75,25 +80,36 @@ class Store:
         qids: bool = False, comments: bool = False,
     ) -> Iterator[Chunk]:  # fmt: skip
         """The rows in their first order, with their own ids, as a text reader would give them."""
-        runs = self.directory["run"]
-        starts = np.flatnonzero(np.append(True, runs[1:] != runs[:-1]))
-        rows, entries = (np.add.reduceat(self.directory[n], starts) for n in ("rows", "entries"))
-        buffer, first = RowBuffer(int(rows.max()), int(entries.max())), 0
+        buffer, first = RowBuffer(*map(int, self._run_sizes()[1].max(axis=1))), 0
         notes = self._note_reader(qids and self.has_qids, comments)
-        for start, stop in zip(starts, [*starts[1:], len(runs)], strict=True):
-            labels, weights, order = self._gather(range(start, stop), buffer)
+        for numbers, span in self._spans(2 * RUN_PIECES * chunk_bytes):
+            labels, weights, order = self._gather(numbers, *span, buffer)
             if report:
-                report(*(int(self.directory["size"][:end].sum()) for end in (stop, len(runs))))
+                report(*(int(self.directory["size"][:end].sum()) for end in (numbers.stop, None)))
             step = -(-len(order) // (1 + 8 * buffer.rows.values.size // chunk_bytes))
             while len(order):
                 chosen, order = np.split(order, [notes.alike(first, step)])
-                own = nonzeros(take_rows(buffer.rows, chosen))  # dense pieces store their zeros
+                own = cast(SparseRows, take_rows(buffer.rows, chosen))
                 self.ids.take(own.ids, out=own.ids)
                 given = None if weights is None else weights.take(chosen)
-                yield notes.added_to(
-                    Chunk(own, labels.take(chosen), None, self.width, given), first
-                )
+                chunk = Chunk(own, labels.take(chosen), None, self.width, given)
+                yield notes.added_to(chunk, first)
                 first += len(chosen)
+
+    def _run_sizes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each run's first piece, and its rows and entries."""
+        starts = np.flatnonzero(np.diff(self.directory["run"], prepend=-1))
+        counts = np.stack([self.directory["rows"], self.directory["entries"]])
+        return starts, np.add.reduceat(counts, starts, axis=1)
+
+    def _spans(self, room: int) -> Iterator[tuple[range, tuple[int, int]]]:
+        """Each run's pieces, once for each span of its rows if it was made with more `room`."""
+        starts, sizes = self._run_sizes()
+        runs = pairwise([*starts, len(self.directory)])
+        for run, (rows, entries) in zip(runs, sizes.T.tolist(), strict=True):
+            count = -(-(8 * entries + ROW_BYTES * rows) // room)
+            for span in even_ranges(rows, min(count, rows, _MOST_SPANS)):
+                yield range(*run), span
 
     def _note_reader(self, qids: bool, comments: bool) -> NoteReader:
         table = self._checked_bytes(*self._notes) if qids or comments else b""
@@ -113,20 +129,31 @@ class Store:
         return content
 
     def _gather(
-        self, numbers: range, buffer: RowBuffer
+        self, numbers: range, first: int, end: int, buffer: RowBuffer
     ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-        """Put a run's rows in `buffer`. Returns their labels and weights, and their first order."""
+        """Put a span of a run in `buffer`. Returns its labels, weights and first order."""
         buffer.length, columns = 0, []
         content = np.empty(self.directory["size"][numbers.start : numbers.stop].max(), np.uint8)
         for number in numbers:
             piece = Piece.decode(self.record(number), self.read(number, content))
-            buffer.append(piece.rows)
+            kept = np.flatnonzero((first <= piece.places) & (piece.places < end)).astype(np.uint32)
+            offsets, ids, values = self._in_id_order(piece.rows)
+            usual = SparseRows(np.asarray(offsets, np.int64), np.asarray(ids, np.uint32), values)
+            buffer.append_chosen(usual, kept)
             weights = np.ones(len(piece.labels)) if piece.weights is None else piece.weights
-            columns.append((piece.labels.copy(), weights.astype(np.float32), piece.places.copy()))
+            columns.append((piece.labels[kept], weights[kept].astype("f4"), piece.places[kept]))
         labels, weights, places = map(np.concatenate, zip(*columns, strict=True))
         order = np.zeros(len(places), np.uint32)
-        order.put(places, np.arange(len(places)), mode="clip")
+        order.put(places - first, np.arange(len(places)), mode="clip")
         return labels, None if piece.weights is None else weights, order
+
+    def _in_id_order(self, rows: Rows) -> SparseRows:
+        """A dense piece holds zeros, and its columns go by number."""
+        if isinstance(rows, SparseRows):
+            return rows
+        by_id = np.argsort(self.ids[: rows.values.shape[1]]).astype(np.uint32)
+        rows = nonzeros(DenseRows(rows.values.take(by_id, axis=1)))
+        return rows._replace(ids=by_id.take(rows.ids))
 
     def _read_index(self) -> None:
         size = os.fstat(self.file.descriptor).st_size
