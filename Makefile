@@ -11,7 +11,7 @@ demo: .venv/demo-ready
 	$(BIN)/margrave evaluate build/demo/digits.model build/demo/digits.test
 
 test: .venv/dev-ready
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .
