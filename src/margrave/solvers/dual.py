@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -24,13 +24,21 @@ _HOT_MEANS = 10.0  # a row is hot when it holds this many times the mean gap
 _SLOW = 0.45  # the gap falls by about 1/e a pass when nothing holds it back
 _FREEZE, _CERTIFY = 0.5, 0.9  # of the tolerance: for one lane, and for all
 _CAUTION = 2.0  # how much lower an estimate must be after a certificate has failed
+_CROWD = 1.1  # moving rows for each feature, past which the dual problem is nearly singular
 _FULL_PERIOD = 4.0
 _PASS_OVERHEAD = 0.05  # counted as work, in full passes, so that tiny passes are bounded too
 
 
+class Patience(NamedTuple):
+    """The work, in full passes, that is worth doing."""
+
+    most: float
+    foresight: bool = False  # stop as soon as progress shows that this will not be enough
+    crowded: float = math.inf  # the same, once more rows are moving than there are features
+
+
 class DualTile(Tile):
-    """`patience` bounds the work, in full passes. With `foresight`, it stops as soon as its
-    progress shows that this will not be enough. `inner_passes` is for plain blocks, else 0."""
+    """`inner_passes` is for plain blocks, and otherwise 0."""
 
     kind = "dual"
     remembered = (
@@ -40,10 +48,10 @@ class DualTile(Tile):
 
     def __init__(
         self, problem: Problem, lanes: np.ndarray, width: int, dtype: DTypeLike,
-        patience: float, foresight: bool, inner_passes: int,
+        patience: Patience, inner_passes: int,
     ) -> None:  # fmt: skip
         super().__init__(problem, lanes, width, dtype)
-        self.patience, self.foresight = patience, foresight
+        self.patience = patience
         self.rows = working_set(problem.data, width, dtype, not problem.most_passes, inner_passes)
         self.always_full = inner_passes > 0
         self.controls = controls = np.zeros((descent.CONTROLS, width), dtype)
@@ -85,7 +93,8 @@ class DualTile(Tile):
                 caution *= np.where(learned | ~self.unfinished, 1, _CAUTION)
             expected = caution * self.estimates * np.sqrt(rates) / problem.tol  # sums lag by half
             learning = np.where(learned, expected > _FREEZE, self.unfinished & full)
-            self.last_chance = bool(problem.passes_left(self.lanes) <= 0 or self._is_hopeless())
+            hopeless = self._is_hopeless(sums[descent.MOVES][learned])
+            self.last_chance = bool(hopeless or problem.passes_left(self.lanes) <= 0)
             if self.last_chance or not (learning & (~learned | (expected > _CERTIFY))).any():
                 learning[:] = False
             self._steer(learning, sums, rates, self.sweeps > 2 and bias_gaps > 0.3 * gaps)
@@ -118,15 +127,23 @@ class DualTile(Tile):
         controls[COUPLING] = np.minimum(controls[COUPLING] * np.where(lags, 2, 1), 1)
         controls[LEARNING] = learning
 
-    def _is_hopeless(self) -> bool:
+    def _is_hopeless(self, moves: np.ndarray) -> bool:
+        most, foresight, crowded = self.patience
+        patience, first_look = most, most / 16
+        if (
+            crowded < most
+            and len(moves)
+            and moves.min() > _CROWD * self.problem.data.shape.features
+        ):
+            patience, first_look = crowded, crowded / 6
         work_before, worst_before = self.milestone
-        if self.foresight and self.work > max(2 * work_before, self.patience / 16, 3):
+        if foresight and self.work > max(2 * work_before, first_look, 3):
             worst = max(self.estimates[self.unfinished].max(), self.problem.tol)
             self.milestone[:] = self.work, worst
             speed = math.log(worst_before / worst) / (self.work - work_before)
-            if math.log(worst / self.problem.tol) > speed * self.patience:
+            if math.log(worst / self.problem.tol) > speed * patience:
                 return True
-        return self.work > self.patience
+        return self.work > most
 
     def _pass(self, full: bool, slow: bool) -> Sweeps[np.ndarray]:
         self.sweeps += 1

@@ -15,7 +15,7 @@ from margrave.options import Options
 from margrave.progress import Progress
 from margrave.solvers import hessian, newton
 from margrave.solvers.diagonal import Diagonal
-from margrave.solvers.dual import DualTile
+from margrave.solvers.dual import DualTile, Patience
 from margrave.solvers.primal import PrimalTile
 from margrave.solvers.problem import Problem
 from margrave.solvers.tiling import (
@@ -29,6 +29,7 @@ from margrave.solvers.tiling import (
 )
 
 _DUAL_PATIENCE = 2000.0  # in full passes, when no other solver will follow
+_CROWDED_SHARE = 0.26  # of its usual cost, what conjugate gradients take when many rows count
 _INNER_PASSES = 3
 _MOST_HESSIAN_BYTES = 1 << 30
 _SAMPLE_STRIDE = 16
@@ -61,20 +62,23 @@ def resident_bytes(shape: Shape, lanes: int, solver: str, threads: int, spare: i
 def solve(problem: Problem, options: Options) -> str:
     """Fill in the problem's answers. Returns the names of the solvers that worked on it."""
     lanes, solver = np.arange(len(problem.positives)), options.solver
-    endless = np.inf if problem.most_passes else _DUAL_PATIENCE
+    endless = Patience(np.inf if problem.most_passes else _DUAL_PATIENCE)
     if solver == "block":
         problem.data = _in_blocks(problem, lanes, options.blocks)
-        _solve_dual(problem, lanes, endless, False, options.inner_passes or _INNER_PASSES)
+        _solve_dual(problem, lanes, endless, options.inner_passes or _INNER_PASSES)
         return "block"
     factored, newton_cycles = _price_newton(problem)
     if solver == "dual" or (solver == "auto" and not _newton_tiling(problem, lanes, factored)):
-        _solve_dual(problem, lanes, endless, False)
+        _solve_dual(problem, lanes, endless)
         return "dual"
     patience = newton_cycles / _dual_pass_cycles(problem)
     if solver == "newton" or (factored and patience < _expected_dual_passes(problem)):
         _solve_newton(problem, lanes, factored, warm=False)
         return "newton"
-    _solve_dual(problem, lanes, 2 * patience, True)
+    quick = not (factored or problem.loss.has_kink() or isinstance(problem.data, StreamedDataset))
+    _solve_dual(
+        problem, lanes, Patience(2 * patience, True, patience * _CROWDED_SHARE if quick else np.inf)
+    )
     lanes = lanes[
         (problem.gaps() > problem.tol) & (problem.passes < (problem.most_passes or np.inf))
     ]
@@ -126,11 +130,11 @@ def _in_blocks(problem: Problem, lanes: np.ndarray, count: int | None) -> Stream
 
 
 def _solve_dual(
-    problem: Problem, lanes: np.ndarray, patience: float, foresight: bool, inner_passes: int = 0
+    problem: Problem, lanes: np.ndarray, patience: Patience, inner_passes: int = 0
 ) -> None:
     if not (tiling := _dual_tiling(problem, lanes)):
         raise _no_room(problem, _dual_size(problem, 1))
-    settings = tiling.width, _dual_type(problem), patience, foresight, inner_passes
+    settings = tiling.width, _dual_type(problem), patience, inner_passes
 
     def job(group: np.ndarray) -> Job:
         yield from DualTile(problem, group, *settings).solve()
