@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -65,8 +65,8 @@ def _of_ranker(
     limits, values = Options(memory=memory, work_dir=work_dir), np.zeros(2, np.int64)
     budget = Budget.of(limits.memory, whole_process=False)
     tally = RankTally(Conventions(**conventions), budget, Disk(limits.work_dir))
-    wanted = {"query_id": "auto", "grades": True, "chunk_bytes": budget.piece_bytes}
-    for rows, scores, chunk, _ in model.predictor.batches(data, how, **wanted):
+    how = replace(how, chunk_bytes=min(how.chunk_bytes, budget.piece_bytes))
+    for rows, scores, chunk, _ in model.predictor.batches(data, how, query_id="auto", grades=True):
         if chunk is None:
             qids = None if qid is None else column_of(qid, len(scores), "qids")
             grades = checked_grades(column_of(y, len(scores), "labels"))
