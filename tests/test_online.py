@@ -279,3 +279,19 @@ def test_options_that_do_not_go_together_are_refused(cli, pets, tmp_path, flags,
     flags = [files.get(flag, flag) for flag in flags.split()]
     assert cause in cli("train", pets / "train", "-o", tmp_path / "m", *flags, status=2).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_validation_heeds_ignore_id_zero(cli, pets, tmp_path):
+    (held := tmp_path / "held").write_text("cat 0:1 1:1\ndog 0:1 2:1\neel 0:1 3:1\n")
+    words = (
+        "train",
+        pets / "train",
+        "--solver",
+        "online",
+        "--validation",
+        held,
+        "-o",
+        tmp_path / "m",
+    )
+    assert "--ignore-id-zero" in cli(*words, status=1).stderr
+    cli(*words, "--ignore-id-zero")

@@ -90,7 +90,8 @@ def train(
     with showing_progress(quiet) as progress, warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", ConvergenceWarning)
         run = Run.of(given, progress, validation, resume, whole_process=True)
-        run.then_test, task_given = test is not None, run.options.task is not None
+        run.then_test, run.ignore_id_zero = test is not None, ignore_id_zero
+        task_given = run.options.task is not None
         with _ending_gently(run) as signals, _rescuing(output):
             model = carry_out(run, data, None, weights)
             model.save(output)  # in here, so that a repeated signal cannot lose it
@@ -103,8 +104,7 @@ def train(
         click.echo(_describe_training(model, output, task_given), err=model_on_stdout)
     if test is not None:
         with showing_progress(quiet) as progress:
-            reading = {"ignore_id_zero": ignore_id_zero, "progress": progress}
-            result = model.evaluate(test, **reading, **_test_options(run))
+            result = model.evaluate(test, progress=progress, **_test_options(run))
         report["test"] = result.summary()
         if not as_json:
             click.echo(describe_evaluation(result), err=model_on_stdout)
@@ -175,12 +175,8 @@ def _test_options(run: Run) -> dict[str, Any]:
     from margrave.data.budget import LEAST_SPARE, LIBRARIES
 
     if run.options.task != "rank":
-        return {
-            "threads": run.budget.reading_threads(run.threads),
-            "chunk_bytes": run.budget.piece_bytes,
-        }
-    return {
-        "threads": run.budget.reading_threads(run.threads),
+        return run.held_out_reading
+    return run.held_out_reading | {
         "per_file_qids": run.options.per_file_qids,
         "memory": LIBRARIES + max(run.budget.spare // 2, LEAST_SPARE),
         "work_dir": run.options.work_dir,

@@ -181,7 +181,7 @@ def best_pass(run: Run, models: Iterable[Model]) -> tuple[Model, int, dict[str, 
     """Draw each pass's model until validation stalls. Returns the best, the passes and figures."""
     best, best_number, best_accuracy, number = None, 0, -1.0, 0
     for number, model in enumerate(models, 1):
-        accuracy = replace(model).evaluate(run.validation, threads=run.threads).accuracy
+        accuracy = replace(model).evaluate(run.validation, **run.held_out_reading).accuracy
         if accuracy > best_accuracy:
             best, best_number, best_accuracy = model, number, accuracy
         elif number - best_number >= _PATIENCE:

@@ -34,6 +34,7 @@ class Run:
     validation: Any = None
     resumed: Model | None = None
     then_test: bool = False  # the budget must also hold the scoring that follows
+    ignore_id_zero: bool = False  # in the rows that are validated or tested
     stop_reading: Callable[[], None] | None = None  # set while that would end a run with a model
     checkpoint: "Checkpoint | None" = None
     started: float = field(default_factory=time.perf_counter)
@@ -89,6 +90,15 @@ class Run:
         if self.then_test:
             self.check_room_to_test(self.scoring_bytes(loaded))
         return loaded
+
+    @property
+    def held_out_reading(self) -> dict[str, Any]:
+        """How `Model.evaluate` reads the rows that are validated or tested, within the budget."""
+        return {
+            "threads": self.budget.reading_threads(self.threads),
+            "chunk_bytes": self.budget.piece_bytes,
+            "ignore_id_zero": self.ignore_id_zero,
+        }
 
     def check_room_to_test(self, needed: int) -> None:
         if self.then_test and needed > self.budget.spare * 3 // 4:
