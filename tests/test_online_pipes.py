@@ -1,6 +1,7 @@
 """Learning from a pipe that has no end, or a bad one."""
 
 import fcntl
+import gzip
 import os
 import signal
 import subprocess
@@ -118,3 +119,35 @@ def test_a_bad_file_leaves_nothing(cli, tmp_path):
     (tmp_path / "hollow").touch()
     cli("train", tmp_path / "good", tmp_path / "hollow", *FOLLOW[2:], tmp_path / "m", status=1)
     assert not list(tmp_path.glob("m*"))
+
+
+def test_a_signal_ends_a_pipe_that_follows_a_store(spawn, tmp_path, expected):
+    half = LINES.index(b"\n", len(LINES) // 2) + 1
+    (tmp_path / "head").write_bytes(LINES[:half])
+    margrave.split(tmp_path / "head", tmp_path / "store")
+    process = spawn("train", tmp_path / "store", *FOLLOW[1:], tmp_path / "m")
+    feed(process, LINES[half:])
+    process.terminate()
+    assert process.wait(60) == 0
+    assert_saved(tmp_path / "m", expected)
+
+
+def test_a_later_signal_ends_the_wait_for_a_compressed_pipe(spawn, tmp_path, expected):
+    (tmp_path / "head").write_bytes(LINES)
+    (tmp_path / "tail.gz").symlink_to("/dev/stdin")
+    process = spawn("train", tmp_path / "head", tmp_path / "tail.gz", *FOLLOW[2:], tmp_path / "m")
+    feed(process, gzip.compress(LINES)[:20])
+    for _ in range(600):
+        process.terminate()
+        time.sleep(0.1)
+        if process.poll() is not None:
+            break
+    assert process.poll() == 1
+    assert_saved(tmp_path / "m.rescued", expected)
+
+
+def test_a_weighted_class_that_never_comes_does_not_lose_the_model(spawn, tmp_path, expected):
+    process = spawn(*FOLLOW, "-", "--class-weight", "z=2", cwd=tmp_path)
+    output, errors = process.communicate(LINES)
+    assert (process.returncode, output) == (1, b"") and b"names z" in errors
+    assert_saved(tmp_path / "margrave.model.rescued", expected)

@@ -12,7 +12,9 @@ class DataError(MargraveError, ValueError):
 class StreamError(DataError):
     """A stream that cannot be read again went bad. `model` holds what was learned before."""
 
-    model: object = None
+    def __init__(self, message: str, model: object = None) -> None:
+        super().__init__(message)
+        self.model = model
 
 
 class ModelError(MargraveError, ValueError):

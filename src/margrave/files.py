@@ -45,6 +45,12 @@ def is_standard_output(path: PathLike) -> bool:
     return _descriptor(path) == 1
 
 
+def is_stream(path: PathLike) -> bool:
+    """Whether `path` is written directly, as a descriptor, a device or a pipe is."""
+    existing = _status(path)
+    return _descriptor(path) is not None or bool(existing and not stat.S_ISREG(existing.st_mode))
+
+
 @contextmanager
 def atomic_output(path: PathLike) -> Iterator[BinaryIO]:
     """A stream whose bytes replace the file at `path` only if the block ends without an error.

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from margrave import __version__
+from margrave.cli.common import ECHO_SECONDS
 from margrave.cli.evaluate import evaluate
 from margrave.cli.inspect import inspect
 from margrave.cli.predict import predict
@@ -61,8 +62,8 @@ class _Interrupted(BaseException):
 
 
 def _interrupt(number: int, _frame: FrameType | None) -> None:
-    """Unwind. A repeat ends the process at once, unless it is an echo such as `timeout` sends."""
-    echoes_until = time.monotonic() + 1
+    """Unwind. A repeat ends the process at once, unless it is an echo."""
+    echoes_until = time.monotonic() + ECHO_SECONDS
 
     def repeated(_number: int, _frame: FrameType | None) -> None:
         if time.monotonic() > echoes_until:

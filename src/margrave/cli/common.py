@@ -7,6 +7,8 @@ import click
 
 from margrave.options import FORMATS
 
+ECHO_SECONDS = 1  # a signal repeated within this time is an echo, such as `timeout` sends
+
 model_argument = click.argument("model_path", metavar="MODEL")
 data_argument = click.argument("data", nargs=-1, required=True)
 threads_option = click.option(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -118,21 +119,26 @@ def train(
 
 @contextmanager
 def _ending_gently(run: Run) -> Iterator[list[int]]:
-    """While a run can end with what it has learned, the first Ctrl-C or SIGTERM makes it do so."""
+    """While a run can end with what it has learned, the first Ctrl-C or SIGTERM makes it do so.
+
+    A stalled URL or compressed pipe cannot notice that, so a later signal breaks off the wait.
+    """
     received: list[int] = []
-    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    usual = {
-        number: usual[number]
-        for number in usual
-        if run.options.in_order and callable(usual[number])
-    }
+    numbers = (signal.SIGINT, signal.SIGTERM) if run.options.in_order else ()
+    usual = {number: old for number in numbers if callable(old := signal.getsignal(number))}
+    echoes_until = 0.0
 
     def handle(number: int, frame: Any) -> None:
+        nonlocal echoes_until
         if not run.stop_reading:
             cast(Any, usual)[number](number, frame)
         elif not received:
             received.append(number)
+            echoes_until = time.monotonic() + common.ECHO_SECONDS
             run.stop_reading()
+        elif run.awaiting_rows and time.monotonic() > echoes_until:
+            run.awaiting_rows = False
+            raise DataError("a second signal broke off the reading")
 
     try:
         for number in usual:
@@ -146,9 +152,12 @@ def _ending_gently(run: Run) -> Iterator[list[int]]:
 @contextmanager
 def _rescuing(output: str) -> Iterator[None]:
     """Keep what was learned from a pipe before a bad line, without replacing any file."""
+    from margrave.files import is_stream
+
     try:
         yield
     except StreamError as error:
+        output = "margrave.model" if is_stream(output) else output
         names = (f"{output}.rescued{f'-{number}' * (number > 1)}" for number in count(1))
         name = next(name for name in names if not Path(name).exists())
         cast("Model", error.model).save(name)

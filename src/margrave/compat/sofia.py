@@ -14,7 +14,7 @@ from margrave.data.chunks import concatenate
 from margrave.data.sources import expand
 from margrave.data.svmlight import SvmlightReader
 from margrave.errors import DataError, ModelError, OptionError
-from margrave.files import check_output, is_standard_output
+from margrave.files import check_output, is_stream
 from margrave.kernels.crosses import CrossScorer
 from margrave.kernels.pairs import Bias
 from margrave.kernels.rows import SparseRows
@@ -103,8 +103,11 @@ def _check_paths(run: Run) -> None:
         raise OptionError("--test_file needs --results_file")
     check_output(run.results_file, [*data, *filter(None, [run.model_in])])
     results = Path(run.results_file)
-    is_stream = is_standard_output(results) or (results.exists() and not results.is_file())
-    if run.model_out and not is_stream and results.resolve() == Path(run.model_out).resolve():
+    if (
+        run.model_out
+        and not is_stream(results)
+        and results.resolve() == Path(run.model_out).resolve()
+    ):
         raise OptionError("--results_file and --model_out are the same file")
 
 

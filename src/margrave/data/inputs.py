@@ -73,9 +73,12 @@ class _WithStores:
         self.first_unlabelled: str | None = None
         self._has_qids = True if options.get("query_id") is True else None
         self._stopped = False
+        self._text: Reader | None = None  # the last that was opened
 
     def stop(self) -> None:
         self._stopped = True
+        if self._text:
+            self._text.stop()
 
     def __iter__(self) -> Iterator[Chunk]:
         """Each of the files that a store was made from counts as a source."""
@@ -90,7 +93,9 @@ class _WithStores:
                 first += last + 1
 
     def _of_text(self, sources: list[str]) -> Iterator[Chunk]:
-        reader = open_reader(sources, self._format, **self._options)
+        reader = self._text = open_reader(sources, self._format, **self._options)
+        if self._stopped:
+            return
         yield from self._relabelled(reader, reader.spellings)
         self.first_unlabelled = self.first_unlabelled or reader.first_unlabelled
 
@@ -98,6 +103,7 @@ class _WithStores:
         store, option = self._stores[source], self._options.get
         wanted = bool(option("query_id")), bool(option("comments"))
         chunks = store.chunks(option("chunk_bytes", MIB), option("on_progress"), *wanted)
+        chunks = takewhile(lambda _: not self._stopped, chunks)
         if not (store.has_qids if option("grades") == "auto" else option("grades")):
             return self._relabelled(chunks, store.spellings)
         try:
@@ -115,7 +121,7 @@ class _WithStores:
 
     def _relabelled(self, chunks: Iterable[Chunk], spellings: list[str]) -> Iterator[Chunk]:
         numbers = np.array([-1], np.int32)  # the last serves rows with no label
-        for chunk in takewhile(lambda _: not self._stopped, chunks):
+        for chunk in chunks:
             if new := spellings[len(numbers) - 1 :]:
                 numbers = np.insert(numbers, -1, [self._number(spelling) for spelling in new])
             yield replace(chunk, labels=numbers.take(chunk.labels))

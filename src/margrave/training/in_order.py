@@ -28,7 +28,7 @@ class _NoRoom(OptionError):
 
 
 def train(run: Run, data: Any, y: Any, weights: Any) -> Model:
-    passes, loader = online.pass_count(run), run.loader(lambda shape, classes: 0)
+    passes, loader = online.pass_count(run), run.loader()
     stream = loader.stream(data, y, weights, prompt=passes == 1)
     follower = _Follower(run, loader, stream)
     if passes == 1 and stream.reader and weights is None:
@@ -43,15 +43,33 @@ def train(run: Run, data: Any, y: Any, weights: Any) -> Model:
             models = (follower.model() for _ in follower.passes(passes))
             model, passes, figures = online.best_pass(run, models)
     except (DataError, _NoRoom) as error:
-        sources = stream.reader.sources if stream.reader else []
-        if not follower.has_model or None not in map(stored_size, sources):
+        if not follower.has_model or _is_rereadable(stream):
             raise
-        failure = StreamError(str(error))
-        failure.model = follower.certified(follower.model(), 1, {})
-        raise failure from None
-    named = run.options.class_weight
-    named_classes(model.classes, list(named) if isinstance(named, Mapping) else [])
-    return follower.certified(model, passes, figures)
+        raise StreamError(str(error), follower.certified(follower.model(), 1, {})) from None
+    model, named = follower.certified(model, passes, figures), run.options.class_weight
+    try:
+        named_classes(model.classes, list(named) if isinstance(named, Mapping) else [])
+    except OptionError as error:
+        if _is_rereadable(stream):
+            raise
+        raise StreamError(str(error), model) from None
+    return model
+
+
+def _is_rereadable(stream: Stream) -> bool:
+    return not stream.reader or None not in map(stored_size, stream.reader.sources)
+
+
+def _awaited(run: Run, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """The chunks, with the run marked as waiting while each is read."""
+    run.awaiting_rows = True
+    try:
+        for chunk in chunks:
+            run.awaiting_rows = False
+            yield chunk
+            run.awaiting_rows = True
+    finally:
+        run.awaiting_rows = False
 
 
 class _Follower:
@@ -107,7 +125,7 @@ class _Follower:
         return replace(model, certificate=self._run.certificate(out_of_core=True, **found))
 
     def _follow(self, chunks: Iterable[Chunk], number: int) -> None:
-        for chunk in chunks:
+        for chunk in _awaited(self._run, chunks):
             self._numbering.number(chunk.rows.ids, chunk.width)
             weighting = self._weighting_for(chunk)
             if chunk.weights is not None:

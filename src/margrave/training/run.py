@@ -36,6 +36,7 @@ class Run:
     then_test: bool = False  # the budget must also hold the scoring that follows
     ignore_id_zero: bool = False  # in the rows that are validated or tested
     stop_reading: Callable[[], None] | None = None  # set while that would end a run with a model
+    awaiting_rows: bool = False  # a DataError raised now would leave the learner whole
     checkpoint: "Checkpoint | None" = None
     started: float = field(default_factory=time.perf_counter)
 
