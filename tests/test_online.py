@@ -295,3 +295,18 @@ def test_validation_heeds_ignore_id_zero(cli, pets, tmp_path):
     )
     assert "--ignore-id-zero" in cli(*words, status=1).stderr
     cli(*words, "--ignore-id-zero")
+
+
+@pytest.mark.parametrize("in_order", [False, True])
+@pytest.mark.parametrize(
+    ("first", "then", "names"),
+    [
+        ([False, True], [0, 1], ("False", "True")),
+        ([0, 1], [False, True], ("0", "1")),
+        ([False, True], [1, 2], ("0", "1", "2")),
+    ],
+)
+def test_booleans_resume_as_zero_and_one(first, then, names, in_order):
+    model = margrave.train(np.eye(2), first, solver="online")
+    resumed = margrave.train(np.eye(2), then, resume=model, in_order=in_order)
+    assert resumed.classes.names == names

@@ -86,10 +86,23 @@ class Classes:
         """These classes and the other's. Those already here keep their spelling."""
         if not self.names:
             return other
+        if (self.places_of(other) >= 0).all():
+            return self
         as_text = "U" in (self.values.dtype.kind, other.values.dtype.kind)
-        both, _ = classes_of_spellings(self.names + other.names, as_text)
-        same = both.names == self.names and as_text == (self.values.dtype.kind == "U")
-        return self if same else both
+        both, _ = classes_of_spellings(
+            self._spellings(as_text) + other._spellings(as_text), as_text
+        )
+        return both
+
+    def places_of(self, other: "Classes") -> np.ndarray:
+        """The class here of each of the other's, or -1."""
+        return self.match_spellings(other._spellings(self.values.dtype.kind == "U"))
+
+    def _spellings(self, as_text: bool) -> tuple[str, ...]:
+        """Among numbers, False and True are 0 and 1."""
+        if as_text or self.values.dtype.kind != "b":
+            return self.names
+        return tuple(str(int(value)) for value in self.values)
 
     def match_spellings(self, spellings: Sequence[str]) -> np.ndarray:
         """The class of each spelling, or -1."""

@@ -184,7 +184,7 @@ class Loader:
                 prompt=prompt,
                 on_progress=self.progress.reading,
             )
-            stream = Stream(reader, lambda: classes_of_spellings(reader.spellings), reader)
+            stream = Stream(reader, lambda: self._classes_of(reader.spellings), reader)
         if weights is None:
             return stream
         return stream._replace(chunks=with_weights(stream.chunks, weights))
@@ -193,7 +193,7 @@ class Loader:
         """A store as it is, unless its rows are better off in memory."""
         store = open_store(source, self.format, self.disk)
         self._refuse_qids(store.has_qids)
-        streamed = self._streamed(store, lambda: classes_of_spellings(store.spellings))
+        streamed = self._streamed(store, lambda: self._classes_of(store.spellings))
         shape = streamed.data.shape
         size = 8 * shape.entries + _ROW_BYTES * shape.rows
         fits = size <= self.budget.reading_room and self._fits(size, shape, streamed.weighting)
@@ -257,10 +257,14 @@ class Loader:
         )
         return TrainingSet(data, weighting, columns, store.width, self.format)
 
-    def _weigh(self, classes: Classes, class_of_label: np.ndarray, tally: Tally) -> Weighting:
+    def _classes_of(self, spellings: list[str]) -> tuple[Classes, np.ndarray]:
+        classes, class_of_label = classes_of_spellings(spellings)
         values = classes.values  # readers refuse these too, except from a store of queries
         if values.dtype.kind == "f" and looks_real_valued(int(np.count_nonzero(values % 1))):
             raise DataError(f"{self.name} holds grades; {REAL_VALUED}")
+        return classes, class_of_label
+
+    def _weigh(self, classes: Classes, class_of_label: np.ndarray, tally: Tally) -> Weighting:
         return weigh(
             classes, class_of_label, tally, self.options.class_weight, self.name, self.known
         )

@@ -66,8 +66,8 @@ def weigh(
     always: Any = []
     if known:
         joined = known.joined(classes)
-        class_of_label = joined.match_spellings(classes.names)[class_of_label]
-        classes, always = joined, joined.match_spellings(known.names)
+        class_of_label = joined.places_of(classes)[class_of_label]
+        classes, always = joined, joined.places_of(known)
     totals = np.bincount(class_of_label, tally.weights, len(classes))
     factors = np.ones(len(classes))
     if class_weight == "balanced":

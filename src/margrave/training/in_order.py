@@ -142,7 +142,7 @@ class _Follower:
         if not self._learner:
             self._learner = online.start_learner(self._run, 0, classes, np.empty(0))
         elif classes is not self._classes:
-            places = classes.match_spellings(self._classes.names).tolist()
+            places = classes.places_of(self._classes).tolist()
             self._learner.grow_classes(len(classes), places)
         self._learner.grow_features(len(self._numbering))
         self._classes, self._width = classes, self._numbering.width
@@ -153,7 +153,7 @@ class _Follower:
         if not self._weighting or chunk.labels.max() >= len(self._weighting.class_of_label):
             found, class_of_label = self._stream.find_classes()
             classes = self._classes.joined(found)
-            numbers = classes.match_spellings(found.names)[class_of_label]
+            numbers = classes.places_of(found)[class_of_label]
             factors = _factors(classes, self._run.options.class_weight)
             by_label = numbers.astype(np.float32), factors[numbers]
             self._weighting = Weighting(classes, np.empty(0), *by_label, float(factors.max()))

@@ -83,7 +83,7 @@ def start_learner(
             settings, weights, model.bias, len(model.classes), run.threads
         )
     learner.grow_features(features)
-    learner.grow_classes(len(classes), classes.match_spellings(model.classes.names).tolist())
+    learner.grow_classes(len(classes), classes.places_of(model.classes).tolist())
     learner.next_data()
     return learner
 
