@@ -143,3 +143,27 @@ def test_bad_rows(run, folder):
     run("split c -o store")
     assert "store has no qids" in run("train a store -o m", 1).stderr
     assert "a has qids" in run("train store a -o m", 1).stderr
+
+
+def test_a_store_keeps_files_without_qids_apart(folder):
+    (folder / "one").write_text("1 1:1\n0 1:2\n")
+    (folder / "two").write_text("3 1:4\n2 1:5\n2 2:1\n")
+    margrave.split(["one", "two"], "store")
+    for data in ["one", "two"], "store":
+        model = margrave.train(data, per_file_qids=True)
+        assert model.certificate.figures == {"queries": 2, "pairs": 3}
+        assert model.evaluate(data, per_file_qids=True).queries == 2
+
+
+@pytest.mark.parametrize("in_order", [False, True])
+def test_a_store_of_real_grades_is_not_classified(folder, in_order):
+    (folder / "real").write_text("".join(f"{n}.5 qid:1 1:{n}\n" for n in range(200)))
+    margrave.split("real", "store")
+    with pytest.raises(margrave.DataError, match="holds grades"):
+        margrave.train("store", task="classify", solver="online", in_order=in_order)
+
+
+def test_a_store_behind_a_url_is_named_as_one(folder):
+    margrave.split("a", "store")
+    with pytest.raises(margrave.DataError, match="this is a store"):
+        margrave.train(f"file://{folder}/store")

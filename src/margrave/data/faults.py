@@ -3,6 +3,7 @@
 import re
 
 from margrave.data.labels import NOT_FINITE, NUMBER
+from margrave.data.piece import SIGNATURE
 
 ARCHIVES = {b"\x1f\x8b": ".gz", b"BZh": ".bz2", b"\xfd7zXZ": ".xz", b"\x28\xb5\x2f\xfd": ".zst"}
 CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -32,6 +33,8 @@ def not_text(head: bytes) -> str | None:
     for signature, suffix in ARCHIVES.items():
         if head.startswith(signature):
             return f"the data is compressed; decompress it, or end the file's name with {suffix}"
+    if head.startswith(SIGNATURE):
+        return "this is a store, which is read only as a local, uncompressed file; give its path"
     if head.startswith(b"PK\x03\x04"):
         return "this is a binary file (a zip archive or a spreadsheet), not text"
     if head.startswith((b"\xff\xfe", b"\xfe\xff")) or re.match(rb"\0?([\t-~]\0){3}", head):

@@ -26,11 +26,15 @@ class Note(NamedTuple):
 
 
 def encode_note(chunk: Chunk) -> np.ndarray:
-    """A line for each qid, a carriage return, and a line for each comment; or nothing."""
+    """A line for each qid, a carriage return, and a line for each comment.
+
+    Rows of the first source that have neither need no note.
+    """
     qids = [] if chunk.qids is None else chunk.qids.tolist()
     comments = [] if chunk.comments is None else chunk.comments.tolist()
     parts = ["\n".join(lines) if any(lines) else "" for lines in (qids, comments)]
-    return np.frombuffer("\r".join(parts).encode() if any(parts) else b"", np.uint8)
+    needed = any(parts) or chunk.source
+    return np.frombuffer("\r".join(parts).encode() if needed else b"", np.uint8)
 
 
 def decode_note(content: memoryview, rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -63,9 +67,9 @@ class NoteReader:
         """Fill in a chunk of rows that are `alike`."""
         if (note := self._next(first)) and note.first <= first:
             part = slice(first - note.first, first - note.first + len(chunk))
-            qids, comments = self._read(note)
-            chunk.qids = qids[part] if self._qids else None
-            chunk.comments, chunk.source = comments[part] if self._comments else None, note.source
+            chunk.qids = self._read(note)[0][part] if self._qids else None
+            chunk.comments = self._read(note)[1][part] if self._comments else None
+            chunk.source = note.source
         elif self._comments:
             chunk.comments = np.full(len(chunk), "", object)
         return chunk

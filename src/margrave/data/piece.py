@@ -6,6 +6,8 @@ import numpy as np
 
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
 
+SIGNATURE = b"\x89Margrave store\n"  # a store's first bytes
+
 # A piece's record in the store's directory.
 RECORD = np.dtype(
     [

@@ -11,6 +11,7 @@ from typing import Any
 
 from xxhash import xxh3_128
 
+from margrave.data.piece import SIGNATURE
 from margrave.errors import DataError
 
 _Stamp = list[int]
@@ -57,7 +58,7 @@ def _is_ours(path: str) -> bool:
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return archive.namelist()[:1] == ["header.json"]
     with Path(path).open("rb") as file:
-        return file.read(4) == b"\x89Mar"
+        return file.read(len(SIGNATURE)) == SIGNATURE
 
 
 def _is_file(path: str) -> bool:

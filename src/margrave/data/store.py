@@ -20,13 +20,12 @@ from margrave.data.buffer import RowBuffer, nonzeros, take_rows
 from margrave.data.chunks import Chunk
 from margrave.data.disk import Disk, File
 from margrave.data.notes import Note, NoteReader, decode_note
-from margrave.data.piece import RECORD, Piece, Record
+from margrave.data.piece import RECORD, SIGNATURE, Piece, Record
 from margrave.data.weighting import Tally
 from margrave.errors import DataError
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
 from margrave.threads import even_ranges
 
-SIGNATURE = b"\x89Margrave store\n"
 VERSION = 1
 OPENING = struct.Struct("<16sq")  # the signature and the version
 CLOSING = struct.Struct("<qqqQ")  # the counts of features, pieces and header bytes; their checksum
@@ -81,7 +80,7 @@ class Store:
     ) -> Iterator[Chunk]:  # fmt: skip
         """The rows in their first order, with their own ids, as a text reader would give them."""
         buffer, first = RowBuffer(*map(int, self._run_sizes()[1].max(axis=1))), 0
-        notes = self._note_reader(qids and self.has_qids, comments)
+        notes = self._note_reader(qids, comments)
         for numbers, span in self._spans(2 * RUN_PIECES * chunk_bytes):
             labels, weights, order = self._gather(numbers, *span, buffer)
             if report:
@@ -112,8 +111,9 @@ class Store:
                 yield range(*run), span
 
     def _note_reader(self, qids: bool, comments: bool) -> NoteReader:
+        """Without qids each source may be a query, so whoever asks for them gets the sources."""
         table = self._checked_bytes(*self._notes) if qids or comments else b""
-        return NoteReader(table, self._read_note, qids, comments)
+        return NoteReader(table, self._read_note, qids and self.has_qids, comments)
 
     def _read_note(self, note: Note) -> tuple[np.ndarray, np.ndarray]:
         content = self._checked_bytes(note.at, note.size, note.checksum)
