@@ -65,7 +65,9 @@ class Checkpoint:
             with atomic_output(self._folder / _RUN) as stream:
                 stream.write(json.dumps(run, indent=1).encode())
         # Files of an earlier run whose description is gone must not pass for this one's.
-        self._run_key = repr((fingerprint, sorted(self._options.items()), memory, threads))
+        # The recorded options count, since a later release may know more.
+        options = self.earlier["options"] if self.earlier else self._options
+        self._run_key = repr((fingerprint, sorted(options.items()), memory, threads))
 
     def save(
         self, kind: str, lanes: np.ndarray, values: Mapping[str, Any], parts: Iterable[np.ndarray]
@@ -119,6 +121,7 @@ class Checkpoint:
                 if (now := self._options.get(name)) != earlier:
                     raise self._refusal(f"other options ({name} was {earlier}, and is now {now})")
             return {
+                "options": run["options"],
                 "data": run["data"],
                 "memory": int(run["memory"]),
                 "threads": int(run["threads"]),
