@@ -1,7 +1,7 @@
 """Running kernels side by side. They release the GIL, so plain threads use every core."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
@@ -71,6 +71,17 @@ def parallel_map(
     for helper in helpers:
         helper.result()
     return [results[index] for index in range(len(items))]
+
+
+def read_ahead(read: Callable[[int], Result], count: int) -> Iterator[Result]:
+    """`read` of 0 to `count` - 1. A thread reads the next while the last is in use."""
+    with ThreadPoolExecutor(1, thread_name_prefix="margrave-read") as pool:
+        coming = pool.submit(read, 0)
+        for number in range(1, count):
+            result = coming.result()
+            coming = pool.submit(read, number)
+            yield result
+        yield coming.result()
 
 
 def even_ranges(count: int, parts: int, step: int = 1) -> list[tuple[int, int]]:

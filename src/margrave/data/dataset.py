@@ -1,7 +1,7 @@
 """A training set as solvers see it: blocks of rows that it shows them on request."""
 
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -128,9 +128,14 @@ class ResidentDataset:
         parallel_map(finish, jobs, min(threads, self.at_once(size, threads)), stop)
 
     def fingerprint(self) -> str:
-        from xxhash import xxh3_128
+        return digest_of([*self.block.rows, self.block.classes, self.block.weights])
 
-        digest = xxh3_128()
-        for array in (*self.block.rows, self.block.classes, self.block.weights):
-            digest.update(array.reshape(-1).data)
-        return digest.hexdigest()
+
+def digest_of(arrays: Iterable[np.ndarray]) -> str:
+    """The fingerprint of some arrays' bytes. Checkpoints hold it, so it must not change."""
+    from xxhash import xxh3_128
+
+    digest = xxh3_128()
+    for array in arrays:
+        digest.update(array.ravel().data)
+    return digest.hexdigest()

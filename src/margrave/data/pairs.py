@@ -12,7 +12,7 @@ TAB, LINE_FEED, RETURN, SPACE, HASH, PLUS, COMMA, MINUS, POINT, ZERO, ONE, NINE,
     b"\t\n\r #+,-.019:"
 )
 LETTER_E, BAR = b"e|"
-LOWER_CASE = 0x20
+LOWER_CASE = 0x20  # the bit that tells the cases of a letter apart
 
 MAX_ID = 2**32 - 1
 FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # the least number that rounds to infinity

@@ -12,7 +12,8 @@ import numpy as np
 from numpy import uint64
 
 from margrave.errors import DataError
-from margrave.kernels.jit import inline, kernel
+from margrave.kernels.jit import kernel
+from margrave.kernels.random import GOLDEN_RATIO, mixed
 from margrave.kernels.rows import Rows
 
 # What is known of a row beside its entries. Evaluation keeps a score in place of the weight.
@@ -22,25 +23,16 @@ RECORD = np.dtype(
 
 _ZERO, _NINE, _PLUS, _MINUS = b"09+-"
 _MOST_DIGITS = 19  # these fit in 64 bits
-_GOLDEN_RATIO = 0x9E3779B97F4A7C15
-
-
-@inline
-def _mixed(bits: Any) -> Any:
-    """SplitMix64's mixing function, which is one to one. It takes arrays too."""
-    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> uint64(31))
 
 
 @kernel
 def _number_or_hash(characters: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(characters)):
         text = characters[row]
-        number, digest, digits, others = uint64(0), uint64(_GOLDEN_RATIO), 0, 0
+        number, digest, digits, others = uint64(0), uint64(GOLDEN_RATIO), 0, 0
         for at in range(len(text)):
             if text[at]:
-                digest = _mixed(digest + uint64(text[at]))
+                digest = mixed(digest + uint64(text[at]))
                 if _ZERO <= text[at] <= _NINE:
                     number, digits = number * uint64(10) + uint64(text[at] - _ZERO), digits + 1
                 elif at or (text[at] != _PLUS and text[at] != _MINUS):
@@ -71,7 +63,7 @@ def query_keys(qids: np.ndarray, salt: int = 0) -> np.ndarray:
         )
         numbers = np.empty(len(text), uint64)
         _number_or_hash(text.view(np.uint32).reshape(len(text), text.itemsize // 4), numbers)
-    return _mixed(_mixed(numbers) + uint64(salt * _GOLDEN_RATIO % 2**64))
+    return mixed(mixed(numbers) + uint64(salt * GOLDEN_RATIO % 2**64))
 
 
 def records_of(
@@ -162,8 +154,8 @@ class Census:
             self.pairs += _count_pairs(index, weights)
         if sources.min() < sources.max():
             ordered, starts = sources[index.members], index.starts[:-1]
-            mixed = np.minimum.reduceat(ordered, starts) < np.maximum.reduceat(ordered, starts)
-            self.recurring += int(mixed.sum())
+            spread = np.minimum.reduceat(ordered, starts) < np.maximum.reduceat(ordered, starts)
+            self.recurring += int(spread.sum())
 
     def tell_of_recurring(self) -> None:
         if self.recurring:

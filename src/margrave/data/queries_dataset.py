@@ -1,18 +1,18 @@
 """Training sets whose blocks hold whole queries: one block in memory, or many on disk."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from margrave.data.dataset import Job, JobSize, ResidentState, RowState, Shape
+from margrave.data.dataset import Job, JobSize, ResidentState, RowState, Shape, digest_of
 from margrave.data.disk import Disk, File
 from margrave.data.queries import QueryBlock, QueryIndex
 from margrave.kernels.memory import mapped
 from margrave.kernels.rows import DenseRows, SparseRows
 from margrave.kernels.simd import PACK_BYTES
+from margrave.threads import read_ahead
 
 _ROWS_AT = 6  # among a block's arrays
 
@@ -91,13 +91,7 @@ class StoredQueries:
         """Each lasts until the next is asked for."""
         largest = max(shelved.bounds[-1] for shelved in self._shelf)
         self._buffers = self._buffers or [mapped((largest,), np.uint8) for _ in range(2)]
-        with ThreadPoolExecutor(1, thread_name_prefix="margrave-read") as pool:
-            coming = pool.submit(self._read, 0, with_rows)
-            for number in range(1, len(self._shelf)):
-                block = coming.result()
-                coming = pool.submit(self._read, number, with_rows)
-                yield block
-            yield coming.result()
+        return read_ahead(lambda number: self._read(number, with_rows), len(self._shelf))
 
     def run(self, jobs: Sequence[Job], size: JobSize, threads: int) -> None:
         _run(self, jobs)
@@ -142,10 +136,4 @@ def _run(data: Queries, jobs: Sequence[Job]) -> None:
 
 
 def _fingerprint(data: Queries) -> str:
-    from xxhash import xxh3_128
-
-    digest = xxh3_128()
-    for block in data.blocks(True):
-        for array in _arrays(block):
-            digest.update(array.reshape(-1).data)
-    return digest.hexdigest()
+    return digest_of(array for block in data.blocks(True) for array in _arrays(block))

@@ -6,12 +6,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import DTypeLike
-from xxhash import xxh3_128
 
 from margrave.data.block import padded_length
 from margrave.data.budget import ROW_BYTES, WINDOW_PIECES
 from margrave.data.buffer import RowBuffer, looks_dense
-from margrave.data.dataset import Job, JobSize, Shape, Sweep
+from margrave.data.dataset import Job, JobSize, Shape, Sweep, digest_of
 from margrave.data.disk import Disk
 from margrave.data.store import Store
 from margrave.data.stored_state import StoredState, Surroundings
@@ -101,8 +100,7 @@ class StreamedDataset:
 
     def fingerprint(self) -> str:
         tables = self.weighting.class_of_label, self.weighting.weight_of_label
-        parts = self.cache.store.directory["checksum"], *tables
-        return xxh3_128(b"".join(part.tobytes() for part in parts)).hexdigest()
+        return digest_of([self.cache.store.directory["checksum"], *tables])
 
     def buffer_bytes(self, size: JobSize, threads: int) -> int:
         """What the windows take, with the row states of the jobs that are visiting."""

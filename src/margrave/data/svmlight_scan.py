@@ -11,6 +11,7 @@ from margrave.data.pairs import (
     COLON,
     COMMA,
     HASH,
+    LOWER_CASE,
     PLUS,
     POINT,
     any_pair,
@@ -39,7 +40,6 @@ from margrave.kernels.rows import SparseRows
 BAD_TOKEN, REPEATED_ID, NO_LABEL, NO_QID, TABLE_ROW, HASH_IN_LABEL = range(-1, -7, -1)
 
 SEMICOLON, LETTER_A, LETTER_Z = b";az"
-LOWER_CASE = 0x20  # the bit that tells the cases of a letter apart
 QID = int.from_bytes(b"qid:", "little")
 
 

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from margrave.data.piece import Piece
 from margrave.data.store import Store
 from margrave.data.weighting import Weighting
 from margrave.kernels.memory import mapped
+from margrave.threads import read_ahead
 
 
 class Window(NamedTuple):
@@ -71,16 +71,12 @@ class WindowReader:
 
     def windows(self, schedule: Sequence[np.ndarray], with_rows: bool) -> Iterator[Window]:
         """A window for each list of pieces, which lasts until the next is asked for."""
-        if len(self._buffers) == 1:
-            yield from (self._fill(self._buffers[0], pieces, with_rows) for pieces in schedule)
-            return
-        with ThreadPoolExecutor(1, thread_name_prefix="margrave-read") as pool:
-            coming = pool.submit(self._fill, self._buffers[0], schedule[0], with_rows)
-            for at, pieces in enumerate(schedule[1:], 1):
-                window = coming.result()
-                coming = pool.submit(self._fill, self._buffers[at % 2], pieces, with_rows)
-                yield window
-            yield coming.result()
+        buffers, count = self._buffers, len(schedule)
+
+        def fill(at: int) -> Window:
+            return self._fill(buffers[at % len(buffers)], schedule[at], with_rows)
+
+        return read_ahead(fill, count) if len(buffers) > 1 else map(fill, range(count))
 
     def _fill(self, buffer: RowBuffer, pieces: np.ndarray, with_rows: bool) -> Window:
         starts = np.append(0, np.cumsum(self._cache.store.directory["rows"][pieces]))

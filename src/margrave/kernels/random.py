@@ -7,14 +7,26 @@ from numpy import uint64
 
 from margrave.kernels.jit import inline, kernel
 
+GOLDEN_RATIO = 0x9E3779B97F4A7C15  # its fractional part, in 64 bits
+
+
+@inline
+def _scrambled(bits: Any) -> Any:
+    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    return (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
+
+
+@inline
+def mixed(bits: Any) -> Any:
+    """The SplitMix64 mixing function (Steele, Lea and Flood, 2014): one to one, also on arrays."""
+    bits = _scrambled(bits)
+    return bits ^ (bits >> uint64(31))
+
 
 @inline
 def draw(key: Any, counter: Any) -> uint64:
-    """32 random bits, by the SplitMix64 mixing function (Steele, Lea and Flood, 2014)."""
-    bits = uint64(key) + uint64(counter) * uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
-    return bits >> uint64(32)
+    """32 random bits: the better half of SplitMix64, before its last step."""
+    return _scrambled(uint64(key) + uint64(counter) * uint64(GOLDEN_RATIO)) >> uint64(32)
 
 
 @inline
