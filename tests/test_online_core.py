@@ -10,13 +10,14 @@ from scipy.sparse import csr_array
 from scipy.special import expit
 
 from margrave.data.block import Block, padded
+from margrave.data.labels import lane_count
 from margrave.errors import MargraveError, ModelError
 from margrave.kernels.jit import kernel
 from margrave.kernels.losses import ONLINE_LOSSES
 from margrave.kernels.random import permutation
 from margrave.kernels.rows import DenseRows, SparseRows
 from margrave.kernels.simd import vectors
-from margrave.solvers.online import Learner, Settings, lane_count, state_bytes
+from margrave.solvers.online import Learner, Settings, state_bytes
 from margrave.solvers.online import learner as learner_module
 
 VALUES = {

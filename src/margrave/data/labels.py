@@ -121,6 +121,16 @@ class Classes:
         return self.match_spellings([_spell(value) for value in values]).take(places)
 
 
+def lane_count(classes: int) -> int:
+    """The binary problems of one against all. Two classes make one."""
+    return 1 if classes == 2 else classes
+
+
+def positive_classes(classes: int) -> np.ndarray:
+    """The positive class of each lane."""
+    return np.arange(classes - lane_count(classes), classes)
+
+
 def classes_of_spellings(
     spellings: Sequence[str], as_text: bool = False
 ) -> tuple[Classes, np.ndarray]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from margrave.data.dataset import ResidentDataset, Shape
+from margrave.data.labels import lane_count, positive_classes
 from margrave.data.numbering import FEATURE_BYTES
 from margrave.errors import ConvergenceWarning
 from margrave.kernels.losses import LOSSES
@@ -14,12 +15,12 @@ from margrave.options import Options
 from margrave.solvers import plan
 from margrave.solvers.answers import Answers
 from margrave.solvers.problem import Problem
-from margrave.training.run import Run, positive_classes
+from margrave.training.run import Run
 
 
 def train(run: Run, data: Any, y: Any, weights: Any) -> Model:
     def resident_bytes(shape: Shape, classes: int) -> int:
-        lanes = len(positive_classes(classes))
+        lanes = lane_count(classes)
         return plan.resident_bytes(shape, lanes, run.options.solver, run.threads, run.budget.spare)
 
     loaded = run.load(data, y, weights, resident_bytes)

@@ -8,7 +8,7 @@ import numpy as np
 
 from margrave.data.chunks import Chunk
 from margrave.data.ingest import Intake
-from margrave.data.labels import Classes, classes_of_spellings
+from margrave.data.labels import Classes, classes_of_spellings, lane_count
 from margrave.data.loading import Loader, Stream
 from margrave.data.numbering import Numbering
 from margrave.data.sources import stored_size
@@ -16,7 +16,7 @@ from margrave.data.survey import Columns
 from margrave.data.weighting import Weighting, check_heaviest, named_classes
 from margrave.errors import DataError, OptionError, StreamError
 from margrave.model import Model
-from margrave.solvers.online import Learner, lane_count
+from margrave.solvers.online import Learner
 from margrave.training import online
 from margrave.training.run import Run
 

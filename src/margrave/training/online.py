@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from margrave.data.labels import Classes
+from margrave.data.labels import Classes, lane_count
 from margrave.data.sources import display_name, expand, is_paths, stored_size
 from margrave.data.survey import Columns
 from margrave.errors import ModelError, OptionError
@@ -16,7 +16,7 @@ from margrave.kernels.memory import footprint
 from margrave.model import Model, State
 from margrave.options import ONLINE_SETTINGS, Options
 from margrave.solvers.answers import Answers, WeightTable
-from margrave.solvers.online import BY_LANE, Learner, Settings, lane_count, slots_of, state_bytes
+from margrave.solvers.online import BY_LANE, Learner, Settings, slots_of, state_bytes
 from margrave.training.run import Run
 
 _VALIDATED_PASSES = 100  # the most that validation is given, unless told

@@ -11,6 +11,7 @@ import numpy as np
 from margrave.data.budget import Budget
 from margrave.data.dataset import Shape
 from margrave.data.disk import Disk
+from margrave.data.labels import lane_count
 from margrave.data.loading import Loader, TrainingSet
 from margrave.errors import OptionError
 from margrave.kernels.memory import footprint
@@ -108,7 +109,7 @@ class Run:
     def scoring_bytes(self, loaded: TrainingSet) -> int:
         from margrave.prediction import scoring_bytes
 
-        lanes = len(positive_classes(len(loaded.weighting.classes)))
+        lanes = lane_count(len(loaded.weighting.classes))
         return scoring_bytes(loaded.data.shape, loaded.width, lanes)
 
     def answers(self, positions: np.ndarray, lanes: int, room: int, bias_at: int = -1) -> Answers:
@@ -125,8 +126,3 @@ class Run:
             bytes_written=self.disk.bytes_written,
             **found,
         )
-
-
-def positive_classes(classes: int) -> np.ndarray:
-    """The positive class of each lane. Two classes make one lane."""
-    return np.arange(classes)[1 if classes == 2 else 0 :]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from margrave.data.dataset import Job, JobSize, ResidentDataset, Shape, Sweep
+from margrave.data.labels import lane_count, positive_classes
 from margrave.data.loading import TrainingSet
 from margrave.data.queries import QueryBlock
 from margrave.data.queries_dataset import ResidentQueries
@@ -20,7 +21,7 @@ from margrave.prediction import scoring_bytes
 from margrave.solvers.answers import Answers
 from margrave.solvers.sampled.learner import Learner, learner_bytes
 from margrave.solvers.sampled.settings import Settings
-from margrave.training.run import Run, positive_classes
+from margrave.training.run import Run
 
 _INDEX_ROW_BYTES = 72  # the sampler's index at its largest, while it is built
 _STEPS_PER_VISIT = 2  # for each row of a block: enough to pay for reading and indexing it
@@ -32,7 +33,7 @@ def train(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Model:
         return _rank(run, settings, data, y, weights, qid)
 
     def resident_bytes(shape: Shape, classes: int) -> int:
-        size = _size(run, settings, shape.features, len(positive_classes(classes)))
+        size = _size(run, settings, shape.features, lane_count(classes))
         return size.per_row * shape.rows + min(2 * size.own, run.budget.spare * 2 // 3)
 
     return _classify(run, settings, run.load(data, y, weights, resident_bytes))

@@ -8,13 +8,14 @@ import numpy as np
 
 from margrave.data.block import Block
 from margrave.data.dataset import Dataset, JobSize, ResidentDataset, Shape, Sweep
+from margrave.data.labels import lane_count
 from margrave.data.loading import TrainingSet
 from margrave.data.streamed import StreamedDataset
 from margrave.data.survey import Columns
 from margrave.errors import DataError
 from margrave.kernels.random import subkey
 from margrave.model import Model
-from margrave.solvers.online import Learner, lane_count
+from margrave.solvers.online import Learner
 from margrave.training import online
 from margrave.training.run import Run
 

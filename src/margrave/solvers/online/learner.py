@@ -14,6 +14,7 @@ from typing import Any, cast
 import numpy as np
 
 from margrave.data.block import Block
+from margrave.data.labels import lane_count, positive_classes
 from margrave.errors import ModelError, OptionError
 from margrave.kernels.losses import ONLINE_LOSSES
 from margrave.kernels.memory import aligned_zeros
@@ -31,11 +32,6 @@ _ENTRIES_PER_CALL = 1 << 23  # over all tiles: about a tenth of a second
 _ROW_ENTRIES = 16  # the fixed cost of a row
 _SIGNED = {"weights", "lags", "inherited"}  # the arrays that change sign with the labels
 _DIVERGED = 1e12  # a mean loss that only runaway weights reach
-
-
-def lane_count(classes: int) -> int:
-    """The lanes of a model. The spare lane has this number."""
-    return 1 if classes == 2 else classes
 
 
 def slots_of(features: np.ndarray) -> np.ndarray:
@@ -64,7 +60,7 @@ class Learner:
     def _build(self, classes: int, lanes: range | None) -> None:
         self.classes = int(classes)
         self.lanes = range(lane_count(classes) + 1) if lanes is None else lanes
-        positives = np.array([*([1] if classes == 2 else range(classes)), _NO_CLASS])[self.lanes]
+        positives = np.array([*positive_classes(classes), _NO_CLASS])[self.lanes]
         self._model_lanes = int(np.count_nonzero(positives != _NO_CLASS))
         widths = tile_widths(len(positives))
         self._tiles = [
