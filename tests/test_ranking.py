@@ -150,3 +150,10 @@ def test_bad_grades_and_qids(y, qid, cause):
 def test_rows_without_features(tmp_path):
     (tmp_path / "a").write_text("1 qid:1\n0 qid:1\n")
     assert train(tmp_path / "a").certificate.objective == 1
+
+
+def test_a_memory_map_beyond_the_budget_is_ranked_from_disk(tmp_path):
+    rows = np.lib.format.open_memmap(tmp_path / "rows.npy", "w+", np.float32, (20_000, 200))
+    rows[:, 0] = grades = np.arange(len(rows)) % 3
+    model = margrave.train(rows, grades, qid=np.arange(len(rows)) // 10, memory="96M")
+    assert model.certificate.out_of_core and model.certificate.converged

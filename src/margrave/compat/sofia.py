@@ -113,9 +113,9 @@ def _check_paths(run: Run) -> None:
 
 def _zeros(count: int) -> np.ndarray:
     if count > _SURELY_FITS:
-        import psutil
+        from margrave.data.budget import available_memory
 
-        if count * _BYTES_PER_WEIGHT > psutil.virtual_memory().available:
+        if count * _BYTES_PER_WEIGHT > available_memory():
             raise DataError(
                 f"{count:,} weights do not fit in memory; use smaller ids and --dimensionality, "
                 "or a small --hash_mask_bits"

@@ -153,6 +153,15 @@ def weight_parts(weights: Any) -> Iterator[np.ndarray]:
         done += len(part)
 
 
+def all_weights(weights: Any, rows: int) -> np.ndarray | None:
+    """The weights of so many rows in one array, if there are any."""
+    if weights is None:
+        return None
+    given = np.concatenate(list(weight_parts(weights)))
+    check_count(rows, len(given), "weights")
+    return given
+
+
 def with_weights(chunks: Iterable[Chunk], weights: Any) -> Iterator[Chunk]:
     """The chunks, with any weights of their own multiplied by the given ones."""
     parts, waiting, rows, count = weight_parts(weights), np.empty(0, np.float32), 0, 0

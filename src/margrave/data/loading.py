@@ -14,11 +14,11 @@ from margrave.data.disk import Disk
 from margrave.data.ingest import Intake, entry_bytes, in_best_layout
 from margrave.data.inputs import (
     Reader,
+    all_weights,
     check_count,
     format_of,
     open_paths,
     open_store,
-    weight_parts,
     with_weights,
 )
 from margrave.data.labels import (
@@ -129,6 +129,12 @@ class Loader:
         intake.store(writer, held, lambda: {"spellings": [""] * len(find()[1])})
         return Store(file)
 
+    def can_hold(self, matrix: Any, row_bytes: int) -> bool:
+        """Whether there is room to use a matrix where it is, with so many bytes for each row."""
+        mapped = matrix.nbytes if is_memory_map(matrix) else 0  # solvers would read it at random
+        size = conversion_bytes(matrix) + row_bytes * matrix.shape[0]
+        return bool(size + mapped <= self.budget.reading_room)
+
     @property
     def format(self) -> TextFormat:
         return self.text_format or TextFormat()
@@ -201,16 +207,14 @@ class Loader:
 
     def _load_matrix(self, matrix: Any, y: Any, weights: Any) -> TrainingSet | None:
         """A matrix in its own memory, if there is room to solve there."""
-        size = conversion_bytes(matrix) + _ROW_BYTES * matrix.shape[0]
-        mapped = matrix.nbytes if is_memory_map(matrix) else 0  # solvers would read it at random
-        if size + mapped > self.budget.reading_room:
+        if not self.can_hold(matrix, _ROW_BYTES):
             return None
+        size = conversion_bytes(matrix) + _ROW_BYTES * matrix.shape[0]
         rows: Any
         rows, width = as_rows(matrix, self.threads)
         classes, labels = classes_of_array(y)
         check_count(rows.size(), len(labels), "labels")
-        given = None if weights is None else np.concatenate(list(weight_parts(weights)))
-        check_count(rows.size(), len(labels if given is None else given), "weights")
+        given = all_weights(weights, rows.size())
         weighting = self._weigh(classes, np.arange(len(classes)), Tally.of(labels, given, 0))
         rows, columns = compact(rows, width, self.threads)
         return self._resident(Chunk(rows, labels, None, width, given), weighting, columns, size)

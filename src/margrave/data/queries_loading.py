@@ -11,11 +11,7 @@ from margrave.data.buffer import looks_dense, take_rows
 from margrave.data.chunks import Chunk
 from margrave.data.dataset import JobSize
 from margrave.data.ingest import Intake, entry_bytes, in_best_layout
-from margrave.data.inputs import (
-    check_count,
-    weight_parts,
-    with_weights,
-)
+from margrave.data.inputs import all_weights, with_weights
 from margrave.data.loading import COLUMN_BYTES, Loader
 from margrave.data.matrix_chunks import checked_grades, column_of, matrix_slices
 from margrave.data.queries import Census, QueryBlock, index_queries, query_keys, records_of
@@ -74,14 +70,12 @@ class QueryLoader:
         count, budget, threads = matrix.shape[0], self.loader.budget, self.loader.threads
         y = column_of(y, count, "labels")
         qid = None if qid is None else column_of(qid, count, "qids")
-        size = conversion_bytes(matrix)
-        if size + self._row_bytes * count <= budget.reading_room:
+        if self.loader.can_hold(matrix, self._row_bytes):
             rows: Any
             rows, width = as_rows(matrix, threads)
-            given = None if weights is None else np.concatenate(list(weight_parts(weights)))
-            check_count(count, count if given is None else len(given), "weights")
+            given = all_weights(weights, count)
             rows, columns = compact(rows, width, threads)
-            if self._fits(size, count, columns.features):
+            if self._fits(conversion_bytes(matrix), count, columns.features):
                 whole = Chunk(rows, y, qid, width, given, grades=checked_grades(y))
                 return self._resident(rows, self._records(whole, 0), columns, width)
             del rows, given, columns
