@@ -154,6 +154,7 @@ def test_rows_without_features(tmp_path):
 
 def test_a_memory_map_beyond_the_budget_is_ranked_from_disk(tmp_path):
     rows = np.lib.format.open_memmap(tmp_path / "rows.npy", "w+", np.float32, (20_000, 200))
+    rows[:] = np.random.default_rng(0).normal(size=rows.shape)
     rows[:, 0] = grades = np.arange(len(rows)) % 3
     model = margrave.train(rows, grades, qid=np.arange(len(rows)) // 10, memory="96M")
     assert model.certificate.out_of_core and model.certificate.converged
