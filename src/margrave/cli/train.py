@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -90,7 +91,8 @@ def train(
     with showing_progress(quiet) as progress, warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", ConvergenceWarning)
         run = Run.of(given, progress, validation, resume, whole_process=True)
-        run.then_test, task_given = test is not None, run.options.task is not None
+        run.then_test, run.ignore_id_zero = test is not None, ignore_id_zero
+        task_given = run.options.task is not None
         with _ending_gently(run) as signals, _rescuing(output):
             model = carry_out(run, data, None, weights)
             model.save(output)  # in here, so that a repeated signal cannot lose it
@@ -103,8 +105,7 @@ def train(
         click.echo(_describe_training(model, output, task_given), err=model_on_stdout)
     if test is not None:
         with showing_progress(quiet) as progress:
-            reading = {"ignore_id_zero": ignore_id_zero, "progress": progress}
-            result = model.evaluate(test, **reading, **_test_options(run))
+            result = model.evaluate(test, progress=progress, **_test_options(run))
         report["test"] = result.summary()
         if not as_json:
             click.echo(describe_evaluation(result), err=model_on_stdout)
@@ -118,21 +119,26 @@ def train(
 
 @contextmanager
 def _ending_gently(run: Run) -> Iterator[list[int]]:
-    """While a run can end with what it has learned, the first Ctrl-C or SIGTERM makes it do so."""
+    """While a run can end with what it has learned, the first Ctrl-C or SIGTERM makes it do so.
+
+    A stalled URL or compressed pipe cannot notice that, so a later signal breaks off the wait.
+    """
     received: list[int] = []
-    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    usual = {
-        number: usual[number]
-        for number in usual
-        if run.options.in_order and callable(usual[number])
-    }
+    numbers = (signal.SIGINT, signal.SIGTERM) if run.options.in_order else ()
+    usual = {number: old for number in numbers if callable(old := signal.getsignal(number))}
+    echoes_until = 0.0
 
     def handle(number: int, frame: Any) -> None:
+        nonlocal echoes_until
         if not run.stop_reading:
             cast(Any, usual)[number](number, frame)
         elif not received:
             received.append(number)
+            echoes_until = time.monotonic() + common.ECHO_SECONDS
             run.stop_reading()
+        elif run.awaiting_rows and time.monotonic() > echoes_until:
+            run.awaiting_rows = False
+            raise DataError("a second signal broke off the reading")
 
     try:
         for number in usual:
@@ -146,9 +152,12 @@ def _ending_gently(run: Run) -> Iterator[list[int]]:
 @contextmanager
 def _rescuing(output: str) -> Iterator[None]:
     """Keep what was learned from a pipe before a bad line, without replacing any file."""
+    from margrave.files import is_stream
+
     try:
         yield
     except StreamError as error:
+        output = "margrave.model" if is_stream(output) else output
         names = (f"{output}.rescued{f'-{number}' * (number > 1)}" for number in count(1))
         name = next(name for name in names if not Path(name).exists())
         cast("Model", error.model).save(name)
@@ -175,12 +184,8 @@ def _test_options(run: Run) -> dict[str, Any]:
     from margrave.data.budget import LEAST_SPARE, LIBRARIES
 
     if run.options.task != "rank":
-        return {
-            "threads": run.budget.reading_threads(run.threads),
-            "chunk_bytes": run.budget.piece_bytes,
-        }
-    return {
-        "threads": run.budget.reading_threads(run.threads),
+        return run.held_out_reading
+    return run.held_out_reading | {
         "per_file_qids": run.options.per_file_qids,
         "memory": LIBRARIES + max(run.budget.spare // 2, LEAST_SPARE),
         "work_dir": run.options.work_dir,

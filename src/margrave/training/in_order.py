@@ -8,7 +8,7 @@ import numpy as np
 
 from margrave.data.chunks import Chunk
 from margrave.data.ingest import Intake
-from margrave.data.labels import Classes, classes_of_spellings
+from margrave.data.labels import Classes, classes_of_spellings, lane_count
 from margrave.data.loading import Loader, Stream
 from margrave.data.numbering import Numbering
 from margrave.data.sources import stored_size
@@ -16,7 +16,7 @@ from margrave.data.survey import Columns
 from margrave.data.weighting import Weighting, check_heaviest, named_classes
 from margrave.errors import DataError, OptionError, StreamError
 from margrave.model import Model
-from margrave.solvers.online import Learner, lane_count
+from margrave.solvers.online import Learner
 from margrave.training import online
 from margrave.training.run import Run
 
@@ -28,7 +28,7 @@ class _NoRoom(OptionError):
 
 
 def train(run: Run, data: Any, y: Any, weights: Any) -> Model:
-    passes, loader = online.pass_count(run), run.loader(lambda shape, classes: 0)
+    passes, loader = online.pass_count(run), run.loader()
     stream = loader.stream(data, y, weights, prompt=passes == 1)
     follower = _Follower(run, loader, stream)
     if passes == 1 and stream.reader and weights is None:
@@ -43,15 +43,33 @@ def train(run: Run, data: Any, y: Any, weights: Any) -> Model:
             models = (follower.model() for _ in follower.passes(passes))
             model, passes, figures = online.best_pass(run, models)
     except (DataError, _NoRoom) as error:
-        sources = stream.reader.sources if stream.reader else []
-        if not follower.has_model or None not in map(stored_size, sources):
+        if not follower.has_model or _is_rereadable(stream):
             raise
-        failure = StreamError(str(error))
-        failure.model = follower.certified(follower.model(), 1, {})
-        raise failure from None
-    named = run.options.class_weight
-    named_classes(model.classes, list(named) if isinstance(named, Mapping) else [])
-    return follower.certified(model, passes, figures)
+        raise StreamError(str(error), follower.certified(follower.model(), 1, {})) from None
+    model, named = follower.certified(model, passes, figures), run.options.class_weight
+    try:
+        named_classes(model.classes, list(named) if isinstance(named, Mapping) else [])
+    except OptionError as error:
+        if _is_rereadable(stream):
+            raise
+        raise StreamError(str(error), model) from None
+    return model
+
+
+def _is_rereadable(stream: Stream) -> bool:
+    return not stream.reader or None not in map(stored_size, stream.reader.sources)
+
+
+def _awaited(run: Run, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """The chunks, with the run marked as waiting while each is read."""
+    run.awaiting_rows = True
+    try:
+        for chunk in chunks:
+            run.awaiting_rows = False
+            yield chunk
+            run.awaiting_rows = True
+    finally:
+        run.awaiting_rows = False
 
 
 class _Follower:
@@ -107,7 +125,7 @@ class _Follower:
         return replace(model, certificate=self._run.certificate(out_of_core=True, **found))
 
     def _follow(self, chunks: Iterable[Chunk], number: int) -> None:
-        for chunk in chunks:
+        for chunk in _awaited(self._run, chunks):
             self._numbering.number(chunk.rows.ids, chunk.width)
             weighting = self._weighting_for(chunk)
             if chunk.weights is not None:
@@ -124,7 +142,7 @@ class _Follower:
         if not self._learner:
             self._learner = online.start_learner(self._run, 0, classes, np.empty(0))
         elif classes is not self._classes:
-            places = classes.match_spellings(self._classes.names).tolist()
+            places = classes.places_of(self._classes).tolist()
             self._learner.grow_classes(len(classes), places)
         self._learner.grow_features(len(self._numbering))
         self._classes, self._width = classes, self._numbering.width
@@ -135,7 +153,7 @@ class _Follower:
         if not self._weighting or chunk.labels.max() >= len(self._weighting.class_of_label):
             found, class_of_label = self._stream.find_classes()
             classes = self._classes.joined(found)
-            numbers = classes.match_spellings(found.names)[class_of_label]
+            numbers = classes.places_of(found)[class_of_label]
             factors = _factors(classes, self._run.options.class_weight)
             by_label = numbers.astype(np.float32), factors[numbers]
             self._weighting = Weighting(classes, np.empty(0), *by_label, float(factors.max()))

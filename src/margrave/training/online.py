@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from margrave.data.labels import Classes
+from margrave.data.labels import Classes, lane_count
 from margrave.data.sources import display_name, expand, is_paths, stored_size
 from margrave.data.survey import Columns
 from margrave.errors import ModelError, OptionError
@@ -16,7 +16,7 @@ from margrave.kernels.memory import footprint
 from margrave.model import Model, State
 from margrave.options import ONLINE_SETTINGS, Options
 from margrave.solvers.answers import Answers, WeightTable
-from margrave.solvers.online import BY_LANE, Learner, Settings, lane_count, slots_of, state_bytes
+from margrave.solvers.online import BY_LANE, Learner, Settings, slots_of, state_bytes
 from margrave.training.run import Run
 
 _VALIDATED_PASSES = 100  # the most that validation is given, unless told
@@ -83,7 +83,7 @@ def start_learner(
             settings, weights, model.bias, len(model.classes), run.threads
         )
     learner.grow_features(features)
-    learner.grow_classes(len(classes), classes.match_spellings(model.classes.names).tolist())
+    learner.grow_classes(len(classes), classes.places_of(model.classes).tolist())
     learner.next_data()
     return learner
 
@@ -181,7 +181,7 @@ def best_pass(run: Run, models: Iterable[Model]) -> tuple[Model, int, dict[str, 
     """Draw each pass's model until validation stalls. Returns the best, the passes and figures."""
     best, best_number, best_accuracy, number = None, 0, -1.0, 0
     for number, model in enumerate(models, 1):
-        accuracy = replace(model).evaluate(run.validation, threads=run.threads).accuracy
+        accuracy = replace(model).evaluate(run.validation, **run.held_out_reading).accuracy
         if accuracy > best_accuracy:
             best, best_number, best_accuracy = model, number, accuracy
         elif number - best_number >= _PATIENCE:

@@ -11,6 +11,7 @@ import numpy as np
 from margrave.data.budget import Budget
 from margrave.data.dataset import Shape
 from margrave.data.disk import Disk
+from margrave.data.labels import lane_count
 from margrave.data.loading import Loader, TrainingSet
 from margrave.errors import OptionError
 from margrave.kernels.memory import footprint
@@ -34,7 +35,9 @@ class Run:
     validation: Any = None
     resumed: Model | None = None
     then_test: bool = False  # the budget must also hold the scoring that follows
+    ignore_id_zero: bool = False  # in the rows that are validated or tested
     stop_reading: Callable[[], None] | None = None  # set while that would end a run with a model
+    awaiting_rows: bool = False  # a DataError raised now would leave the learner whole
     checkpoint: "Checkpoint | None" = None
     started: float = field(default_factory=time.perf_counter)
 
@@ -90,6 +93,15 @@ class Run:
             self.check_room_to_test(self.scoring_bytes(loaded))
         return loaded
 
+    @property
+    def held_out_reading(self) -> dict[str, Any]:
+        """How `Model.evaluate` reads the rows that are validated or tested, within the budget."""
+        return {
+            "threads": self.budget.reading_threads(self.threads),
+            "chunk_bytes": self.budget.piece_bytes,
+            "ignore_id_zero": self.ignore_id_zero,
+        }
+
     def check_room_to_test(self, needed: int) -> None:
         if self.then_test and needed > self.budget.spare * 3 // 4:
             raise self.budget.refusal(needed, "--test, which holds all the weights at once")
@@ -97,7 +109,7 @@ class Run:
     def scoring_bytes(self, loaded: TrainingSet) -> int:
         from margrave.prediction import scoring_bytes
 
-        lanes = len(positive_classes(len(loaded.weighting.classes)))
+        lanes = lane_count(len(loaded.weighting.classes))
         return scoring_bytes(loaded.data.shape, loaded.width, lanes)
 
     def answers(self, positions: np.ndarray, lanes: int, room: int, bias_at: int = -1) -> Answers:
@@ -114,8 +126,3 @@ class Run:
             bytes_written=self.disk.bytes_written,
             **found,
         )
-
-
-def positive_classes(classes: int) -> np.ndarray:
-    """The positive class of each lane. Two classes make one lane."""
-    return np.arange(classes)[1 if classes == 2 else 0 :]
