@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import margrave
-from margrave.data.pieces import Cutter
+from margrave.data.text.cutting import Cutter
 
 LINES = b"".join(b"%c %d:1 %d:0.5\n" % (b"abc"[n % 3], n % 3, 3 + n % 50) for n in range(300))
 FOLLOW = "train", "-", "--solver", "online", "--in-order", "-q", "-o"

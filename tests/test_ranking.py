@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import margrave
 from margrave import DataError, OptionError
-from margrave.data.queries import query_keys
+from margrave.data.queries.index import query_keys
 from margrave.solvers.ranking import plan
 
 SMALLEST = "96M"  # of which 16 are left for data

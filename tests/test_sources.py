@@ -16,9 +16,9 @@ import numpy as np
 import pytest
 
 from margrave.data.matrices import load_svmlight
-from margrave.data.readers import TextFormat, open_reader
 from margrave.data.sources import expand, is_paths
-from margrave.data.svmlight import SvmlightReader
+from margrave.data.text.formats import TextFormat, open_reader
+from margrave.data.text.svmlight.reader import SvmlightReader
 from margrave.errors import DataError
 
 if sys.version_info >= (3, 14):

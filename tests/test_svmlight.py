@@ -13,8 +13,8 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from margrave.data.chunks import concatenate
 from margrave.data.labels import classes_of_array, classes_of_spellings
 from margrave.data.matrices import load_svmlight
-from margrave.data.svmlight import SvmlightReader
-from margrave.data.weights import read_weights
+from margrave.data.text.svmlight.reader import SvmlightReader
+from margrave.data.text.weights import read_weights
 from margrave.errors import DataError, OptionError
 
 FORMATS = Path(__file__).parents[2] / "shared" / "formats"
@@ -191,7 +191,7 @@ def test_a_plain_file_needs_no_heavy_imports(write):
     path = write(CLEAN)
     load_svmlight(path)  # fills the kernel cache
     script = (
-        "import sys; from margrave.data.svmlight import SvmlightReader;"
+        "import sys; from margrave.data.text.svmlight.reader import SvmlightReader;"
         "list(SvmlightReader(sys.argv[1]));"
         "assert not {'fsspec', 'scipy', 'numba', 'gzip'} & set(sys.modules)"
     )

@@ -4,9 +4,10 @@ import gzip
 
 import pytest
 
-from margrave.data import pieces, spellings
 from margrave.data.matrices import load_svmlight
-from margrave.data.svmlight import SvmlightReader
+from margrave.data.text import cutting as pieces
+from margrave.data.text import spellings
+from margrave.data.text.svmlight.reader import SvmlightReader
 from margrave.errors import DataError
 
 GOOD = b"1 1:0.5 2:1\n"

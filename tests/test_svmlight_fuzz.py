@@ -9,7 +9,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from margrave.data.chunks import concatenate
 from margrave.data.matrices import load_svmlight
-from margrave.data.svmlight import SvmlightReader
+from margrave.data.text.svmlight.reader import SvmlightReader
 from margrave.errors import DataError
 
 PAIR = re.compile(r"(\+?\d+):([-+]?(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?)")

@@ -3,7 +3,7 @@
 import pytest
 
 from margrave.data.chunks import concatenate, runs
-from margrave.data.svmlight import SvmlightReader
+from margrave.data.text.svmlight.reader import SvmlightReader
 from margrave.errors import DataError
 
 pytestmark = pytest.mark.parametrize("chunk_bytes", [1, 40, 1 << 20])

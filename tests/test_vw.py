@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from margrave.data.chunks import concatenate
-from margrave.data.readers import TextFormat, detect, open_reader
+from margrave.data.text.formats import TextFormat, detect, open_reader
 from margrave.errors import DataError, OptionError
 
 VW = TextFormat("vw")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import margrave
-from margrave.data.readers import TextFormat
+from margrave.data.text.formats import TextFormat
 
 SOLVERS = "auto", "dual", "newton", "block", "online", "online --in-order"
 CROSSED = "--bits", 12, "--interactions", "ui"

@@ -12,7 +12,7 @@ import pytest
 from sklearn.utils import murmurhash3_32
 
 from margrave.data.chunks import concatenate
-from margrave.data.readers import TextFormat, open_reader
+from margrave.data.text.formats import TextFormat, open_reader
 from margrave.errors import DataError
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")

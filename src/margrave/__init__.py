@@ -11,7 +11,7 @@ from margrave.errors import ConvergenceWarning, DataError, MargraveError, ModelE
 
 if TYPE_CHECKING:
     from margrave.data.matrices import load_svmlight
-    from margrave.data.splitting import split
+    from margrave.data.store.splitting import split
     from margrave.metrics import Evaluation
     from margrave.model import Certificate, Model, load
     from margrave.progress import Progress
@@ -45,7 +45,7 @@ _HOME_MODULES = {
     "RankEvaluation": "rank_metrics",
     "load": "model",
     "load_svmlight": "data.matrices",
-    "split": "data.splitting",
+    "split": "data.store.splitting",
     "train": "training",
 }
 

@@ -58,7 +58,7 @@ def _of_ranker(
     from margrave.data.budget import Budget
     from margrave.data.disk import Disk
     from margrave.data.matrix_chunks import checked_grades, column_of
-    from margrave.data.queries import records_of
+    from margrave.data.queries.index import records_of
     from margrave.options import Options
     from margrave.rank_metrics import Conventions, RankTally
 

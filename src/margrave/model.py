@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
-from margrave.data.readers import TextFormat
+from margrave.data.text.formats import TextFormat
 from margrave.errors import ModelError
 from margrave.options import MOST_CROSS_BITS, TASKS
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from margrave.data.arrays import as_rows
 from margrave.data.features import IdTable
-from margrave.data.reading import CHUNK_BYTES
 from margrave.data.sources import expand, is_paths
+from margrave.data.text.reader import CHUNK_BYTES
 from margrave.errors import DataError, ModelError, OptionError
 from margrave.kernels.rows import DenseRows, Rows
 from margrave.kernels.scoring import Scorer

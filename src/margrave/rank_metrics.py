@@ -13,8 +13,8 @@ from numpy import int64
 
 from margrave.data.budget import Budget
 from margrave.data.disk import Disk
-from margrave.data.queries import Census, QueryIndex, index_queries
-from margrave.data.queries_partition import Partition
+from margrave.data.queries.index import Census, QueryIndex, index_queries
+from margrave.data.queries.partition import Partition
 from margrave.errors import OptionError
 from margrave.kernels import simd
 from margrave.kernels.jit import inline, kernel

@@ -12,7 +12,7 @@ import numpy as np
 from margrave.compat.sofia_files import read_model, write_model, write_results
 from margrave.data.chunks import concatenate
 from margrave.data.sources import expand
-from margrave.data.svmlight import SvmlightReader
+from margrave.data.text.svmlight.reader import SvmlightReader
 from margrave.errors import DataError, ModelError, OptionError
 from margrave.files import check_output, is_stream
 from margrave.kernels.crosses import CrossScorer

@@ -9,7 +9,7 @@ from margrave.data.budget import Budget
 from margrave.data.buffer import looks_dense, take_rows
 from margrave.data.chunks import Chunk, concatenate
 from margrave.data.numbering import FEATURE_BYTES, Numbering
-from margrave.data.store_writer import StoreWriter
+from margrave.data.store.writer import StoreWriter
 from margrave.kernels.memory import HUGE_PAGE
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
 

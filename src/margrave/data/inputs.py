@@ -10,10 +10,10 @@ import numpy as np
 from margrave.data.budget import MIB
 from margrave.data.chunks import Chunk
 from margrave.data.disk import Disk
-from margrave.data.readers import TextFormat, choose, open_reader
 from margrave.data.sources import Paths, display_name, expand, is_paths
-from margrave.data.spellings import BadLabel, grade_of
-from margrave.data.store import Store, is_store
+from margrave.data.store.reader import Store, is_store
+from margrave.data.text.formats import TextFormat, choose, open_reader
+from margrave.data.text.spellings import BadLabel, grade_of
 from margrave.data.weighting import checked_row_weights, weight_array
 from margrave.errors import DataError
 
@@ -140,7 +140,7 @@ def check_count(rows: int, count: int, name: str) -> None:
 
 def weight_parts(weights: Any) -> Iterator[np.ndarray]:
     """Row weights from a file or an array, checked, some at a time."""
-    from margrave.data.weights import read_weights
+    from margrave.data.text.weights import read_weights
 
     if is_paths(weights):
         parts: Iterable[np.ndarray] = read_weights(weights)

@@ -29,12 +29,12 @@ from margrave.data.labels import (
     looks_real_valued,
 )
 from margrave.data.matrix_chunks import MatrixChunks
-from margrave.data.readers import TextFormat
 from margrave.data.sources import display_name, expand, is_paths
-from margrave.data.store import Store, is_store
-from margrave.data.store_writer import StoreWriter
-from margrave.data.streamed import StreamedDataset
+from margrave.data.store.reader import Store, is_store
+from margrave.data.store.streamed import StreamedDataset
+from margrave.data.store.writer import StoreWriter
 from margrave.data.survey import Columns, compact, measure
+from margrave.data.text.formats import TextFormat
 from margrave.data.weighting import Tally, Weighting, weigh
 from margrave.errors import DataError, OptionError
 from margrave.options import Options

@@ -12,7 +12,7 @@ from margrave.data.buffer import nonzeros
 from margrave.data.chunks import Chunk
 from margrave.data.inputs import check_count
 from margrave.data.labels import Classes, classes_in_slices
-from margrave.data.spellings import LARGEST_GRADE
+from margrave.data.text.spellings import LARGEST_GRADE
 from margrave.errors import DataError
 
 _ENTRIES_AT_ONCE = 1 << 16

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from margrave.data.dataset import Job, JobSize, Shape
-from margrave.data.streamed import StreamedDataset
+from margrave.data.store.streamed import StreamedDataset
 from margrave.errors import OptionError
 from margrave.options import Options
 from margrave.progress import Progress

@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 from margrave.data.block import Block, padded_length
 from margrave.data.buffer import RowBuffer, entry_count
 from margrave.data.dataset import Dataset, ResidentDataset, Sweep, Sweeps
-from margrave.data.streamed import StreamedDataset
+from margrave.data.store.streamed import StreamedDataset
 from margrave.kernels.memory import mapped
 
 _HOT_SHARE = 0.3  # of a pass, the most that hot sweeps add

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from margrave.data.queries_dataset import StoredQueries
-from margrave.data.queries_loading import QueryLoader
+from margrave.data.queries.dataset import StoredQueries
+from margrave.data.queries.loading import QueryLoader
 from margrave.model import Model
 from margrave.solvers.ranking import plan
 from margrave.training import exact

@@ -9,10 +9,10 @@ import numpy as np
 from margrave.data.dataset import Job, JobSize, ResidentDataset, Shape, Sweep
 from margrave.data.labels import lane_count, positive_classes
 from margrave.data.loading import TrainingSet
-from margrave.data.queries import QueryBlock
-from margrave.data.queries_dataset import ResidentQueries
-from margrave.data.queries_loading import QueryLoader, RankingSet
-from margrave.data.streamed import StreamedDataset
+from margrave.data.queries.dataset import ResidentQueries
+from margrave.data.queries.index import QueryBlock
+from margrave.data.queries.loading import QueryLoader, RankingSet
+from margrave.data.store.streamed import StreamedDataset
 from margrave.kernels.crosses import BIAS_ID
 from margrave.kernels.pairs import Bias
 from margrave.model import Crosses, Model

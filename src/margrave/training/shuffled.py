@@ -10,7 +10,7 @@ from margrave.data.block import Block
 from margrave.data.dataset import Dataset, JobSize, ResidentDataset, Shape, Sweep
 from margrave.data.labels import lane_count
 from margrave.data.loading import TrainingSet
-from margrave.data.streamed import StreamedDataset
+from margrave.data.store.streamed import StreamedDataset
 from margrave.data.survey import Columns
 from margrave.errors import DataError
 from margrave.kernels.random import subkey

@@ -16,7 +16,7 @@ import numpy as np
 from numpy import uint64
 
 from margrave.data.dataset import Sweep, Sweeps
-from margrave.data.queries import QueryBlock
+from margrave.data.queries.index import QueryBlock
 from margrave.kernels import simd
 from margrave.kernels.jit import kernel
 from margrave.kernels.memory import mapped

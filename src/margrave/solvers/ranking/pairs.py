@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import int64, uint64
 
-from margrave.data.queries import QueryIndex
+from margrave.data.queries.index import QueryIndex
 from margrave.kernels.jit import inline, kernel
 from margrave.kernels.levels import add_at_level, clear_levels, sum_below
 from margrave.kernels.memory import mapped

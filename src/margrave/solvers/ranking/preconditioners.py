@@ -12,7 +12,7 @@ import numpy as np
 from numpy import uint64
 
 from margrave.data.dataset import Sweeps
-from margrave.data.queries import QueryBlock, QueryIndex
+from margrave.data.queries.index import QueryBlock, QueryIndex
 from margrave.kernels import simd, symmetric
 from margrave.kernels.jit import kernel
 from margrave.kernels.memory import aligned_zeros, footprint

@@ -7,10 +7,10 @@ from os import PathLike
 
 import numpy as np
 
-from margrave.data.faults import not_text, quoted
 from margrave.data.labels import NOT_FINITE, NUMBER
-from margrave.data.pieces import Cutter, LineTooLong
 from margrave.data.sources import display_name, expand
+from margrave.data.text.cutting import Cutter, LineTooLong
+from margrave.data.text.faults import not_text, quoted
 from margrave.errors import DataError
 
 PIECE_BYTES = 1 << 16

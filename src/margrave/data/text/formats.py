@@ -11,7 +11,7 @@ from margrave.errors import OptionError
 from margrave.options import FORMATS
 
 if TYPE_CHECKING:
-    from margrave.data.reading import TextReader
+    from margrave.data.text.reader import TextReader
 
 DEFAULT_BITS = 18  # as in vw
 MAX_BITS = 32  # ids are uint32
@@ -93,10 +93,10 @@ def detect(
 def open_reader(paths: Paths, text_format: TextFormat, **options: Any) -> "TextReader":
     """A reader of `paths` in this format. The options are those of `TextReader`."""
     if text_format.name == "vw":
-        from margrave.data.vw import VwReader
+        from margrave.data.text.vw.reader import VwReader
 
         return VwReader(paths, _checked_bits(text_format.bits), text_format.interactions, **options)
-    from margrave.data.svmlight import SvmlightReader
+    from margrave.data.text.svmlight.reader import SvmlightReader
 
     return SvmlightReader(paths, **options)
 

@@ -14,11 +14,11 @@ from margrave.data.ingest import Intake, entry_bytes, in_best_layout
 from margrave.data.inputs import all_weights, with_weights
 from margrave.data.loading import COLUMN_BYTES, Loader
 from margrave.data.matrix_chunks import checked_grades, column_of, matrix_slices
-from margrave.data.queries import Census, QueryBlock, index_queries, query_keys, records_of
-from margrave.data.queries_dataset import Queries, ResidentQueries, StoredQueries
-from margrave.data.queries_partition import Partition
-from margrave.data.readers import TextFormat
+from margrave.data.queries.dataset import Queries, ResidentQueries, StoredQueries
+from margrave.data.queries.index import Census, QueryBlock, index_queries, query_keys, records_of
+from margrave.data.queries.partition import Partition
 from margrave.data.survey import Columns, compact, measure
+from margrave.data.text.formats import TextFormat
 from margrave.data.weighting import check_heaviest
 from margrave.errors import DataError, OptionError
 from margrave.kernels.rows import Rows

@@ -9,10 +9,10 @@ from typing import Any
 from margrave.data.budget import Budget
 from margrave.data.ingest import Intake
 from margrave.data.inputs import format_of, open_paths
-from margrave.data.provenance import Watch
 from margrave.data.sources import Paths, expand, is_paths
-from margrave.data.store import is_store
-from margrave.data.store_writer import StoreWriter
+from margrave.data.store.provenance import Watch
+from margrave.data.store.reader import is_store
+from margrave.data.store.writer import StoreWriter
 from margrave.errors import OptionError
 from margrave.files import PathLike, atomic_output, check_output
 from margrave.options import Options

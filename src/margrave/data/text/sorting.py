@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margrave.data.pairs import FLOAT32_OVERFLOW
+from margrave.data.text.pairs import FLOAT32_OVERFLOW
 from margrave.kernels.jit import inline
 from margrave.kernels.rows import SparseRows
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from margrave.data.buffer import row_range, take_rows
 from margrave.data.disk import Disk
-from margrave.data.queries import RECORD
+from margrave.data.queries.index import RECORD
 from margrave.kernels.memory import mapped
 from margrave.kernels.rows import SparseRows
 

@@ -3,7 +3,6 @@
 import math
 import re
 
-from margrave.data.faults import quoted
 from margrave.data.labels import (
     MAX_CLASSES,
     NOT_FINITE,
@@ -11,6 +10,7 @@ from margrave.data.labels import (
     looks_real_valued,
     number_of,
 )
+from margrave.data.text.faults import quoted
 
 LARGEST_GRADE = 3.4028234e38  # of float32
 INVISIBLE = re.compile(r"[\s\x7f\u200b\ufeff]")

@@ -16,11 +16,11 @@ from typing import Literal, NamedTuple, TypeVar
 import numpy as np
 
 from margrave.data.chunks import Chunk
-from margrave.data.faults import BadText, line_number, not_text
-from margrave.data.parsed import Column, ParsedPiece
-from margrave.data.pieces import PADDING, Cutter, LineTooLong, Piece
 from margrave.data.sources import Paths, display_name, expand, stored_size
-from margrave.data.spellings import BadLabel, Spellings, grade_of
+from margrave.data.text.cutting import PADDING, Cutter, LineTooLong, Piece
+from margrave.data.text.faults import BadText, line_number, not_text
+from margrave.data.text.parsed import Column, ParsedPiece
+from margrave.data.text.spellings import BadLabel, Spellings, grade_of
 from margrave.errors import DataError, OptionError
 from margrave.threads import available_cores
 

@@ -6,7 +6,7 @@ scan stops and reports where; `svmlight_faults` puts the cause into words.
 
 import numpy as np
 
-from margrave.data.pairs import (
+from margrave.data.text.pairs import (
     BAR,
     COLON,
     COMMA,
@@ -20,7 +20,7 @@ from margrave.data.pairs import (
     is_digit,
     quick_pair,
 )
-from margrave.data.scanning import (
+from margrave.data.text.scanning import (
     FAULT_ID,
     WIDTH,
     Tokens,
@@ -32,7 +32,7 @@ from margrave.data.scanning import (
     skip_blanks,
     starts_with,
 )
-from margrave.data.sorting import drop_zeros, irregularities, sort_row
+from margrave.data.text.sorting import drop_zeros, irregularities, sort_row
 from margrave.kernels.jit import inline, kernel
 from margrave.kernels.rows import SparseRows
 

@@ -12,9 +12,9 @@ from margrave.data.budget import ROW_BYTES, RUN_PIECES
 from margrave.data.buffer import RowBuffer, entry_count, looks_dense, row_range
 from margrave.data.chunks import Chunk
 from margrave.data.disk import bytes_of
-from margrave.data.notes import NOTE, Note, encode_note
-from margrave.data.piece import RECORD, SIGNATURE, Piece, Record
-from margrave.data.store import CLOSING, OPENING, VERSION
+from margrave.data.store.notes import NOTE, Note, encode_note
+from margrave.data.store.piece import RECORD, SIGNATURE, Piece, Record
+from margrave.data.store.reader import CLOSING, OPENING, VERSION
 from margrave.data.survey import sample_moments
 from margrave.data.weighting import Tally
 from margrave.kernels.memory import mapped

@@ -2,9 +2,9 @@
 
 import re
 
-from margrave.data import svmlight_scan as scan
-from margrave.data.faults import bad_number, damaged, line_around, quoted
-from margrave.data.pairs import MAX_ID
+from margrave.data.text.faults import bad_number, damaged, line_around, quoted
+from margrave.data.text.pairs import MAX_ID
+from margrave.data.text.svmlight import scan
 
 VW_BAR = re.compile(r"^\s*\||^\S*\|(\s|$)|\S\s[^:]*\|")  # a bar that is not inside a label
 ROW_FORMAT = "rows must read 'label id:value id:value ...'"

@@ -6,7 +6,7 @@ bytes (Appleby, 2011). A namespace's seed is 0, and a feature's is the hash of i
 
 import numpy as np
 
-from margrave.data.pairs import ZERO, byte_at, is_digit
+from margrave.data.text.pairs import ZERO, byte_at, is_digit
 from margrave.kernels.jit import inline
 from margrave.kernels.simd import load_word
 

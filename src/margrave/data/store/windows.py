@@ -8,8 +8,8 @@ import numpy as np
 
 from margrave.data.block import Block
 from margrave.data.buffer import RowBuffer
-from margrave.data.piece import Piece
-from margrave.data.store import Store
+from margrave.data.store.piece import Piece
+from margrave.data.store.reader import Store
 from margrave.data.weighting import Weighting
 from margrave.kernels.memory import mapped
 from margrave.threads import read_ahead

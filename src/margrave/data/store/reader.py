@@ -14,13 +14,13 @@ from typing import Any, cast
 import numpy as np
 from xxhash import xxh3_64_intdigest as checksum
 
-from margrave.data import provenance
 from margrave.data.budget import ROW_BYTES, RUN_PIECES
 from margrave.data.buffer import RowBuffer, nonzeros, take_rows
 from margrave.data.chunks import Chunk
 from margrave.data.disk import Disk, File
-from margrave.data.notes import Note, NoteReader, decode_note
-from margrave.data.piece import RECORD, SIGNATURE, Piece, Record
+from margrave.data.store import provenance
+from margrave.data.store.notes import Note, NoteReader, decode_note
+from margrave.data.store.piece import RECORD, SIGNATURE, Piece, Record
 from margrave.data.weighting import Tally
 from margrave.errors import DataError
 from margrave.kernels.rows import DenseRows, Rows, SparseRows

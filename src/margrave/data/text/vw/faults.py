@@ -2,9 +2,9 @@
 
 import re
 
-from margrave.data import vw_scan as scan
-from margrave.data.faults import bad_number, damaged, line_around, quoted
 from margrave.data.labels import NUMBER
+from margrave.data.text.faults import bad_number, damaged, line_around, quoted
+from margrave.data.text.vw import scan
 
 ROW_FORMAT = "rows must read 'label [importance] |namespace name:value ...'"
 AS_SVMLIGHT = "for SVMlight text give --format svmlight"

@@ -12,10 +12,10 @@ from margrave.data.budget import ROW_BYTES, WINDOW_PIECES
 from margrave.data.buffer import RowBuffer, looks_dense
 from margrave.data.dataset import Job, JobSize, Shape, Sweep, digest_of
 from margrave.data.disk import Disk
-from margrave.data.store import Store
-from margrave.data.stored_state import StoredState, Surroundings
+from margrave.data.store.reader import Store
+from margrave.data.store.state import StoredState, Surroundings
+from margrave.data.store.windows import PieceCache, Window, WindowReader
 from margrave.data.weighting import Weighting
-from margrave.data.windows import PieceCache, Window, WindowReader
 from margrave.kernels.memory import mapped
 from margrave.kernels.random import permutation, subkey
 from margrave.threads import even_ranges, parallel_map

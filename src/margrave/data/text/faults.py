@@ -3,7 +3,7 @@
 import re
 
 from margrave.data.labels import NOT_FINITE, NUMBER
-from margrave.data.piece import SIGNATURE
+from margrave.data.store.piece import SIGNATURE
 
 ARCHIVES = {b"\x1f\x8b": ".gz", b"BZh": ".bz2", b"\xfd7zXZ": ".xz", b"\x28\xb5\x2f\xfd": ".zst"}
 CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from margrave.data import scanning
 from margrave.data.chunks import Chunk
-from margrave.data.faults import BadText
-from margrave.data.pieces import Piece
-from margrave.data.scanning import Tokens
+from margrave.data.text import scanning
+from margrave.data.text.cutting import Piece
+from margrave.data.text.faults import BadText
+from margrave.data.text.scanning import Tokens
 from margrave.kernels.rows import SparseRows
 
 MAX_TOKEN_BYTES = 1000  # arrays of strings are as wide as their longest

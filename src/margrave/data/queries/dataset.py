@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from margrave.data.dataset import Job, JobSize, ResidentState, RowState, Shape, digest_of
 from margrave.data.disk import Disk, File
-from margrave.data.queries import QueryBlock, QueryIndex
+from margrave.data.queries.index import QueryBlock, QueryIndex
 from margrave.kernels.memory import mapped
 from margrave.kernels.rows import DenseRows, SparseRows
 from margrave.kernels.simd import PACK_BYTES

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from margrave.data import parsed, vw_faults
 from margrave.data.chunks import Chunk
-from margrave.data.faults import BadText
-from margrave.data.parsed import Column, ParsedPiece
-from margrave.data.pieces import Piece
-from margrave.data.reading import TextReader
-from margrave.data.scanning import FACT_COUNT, FAULT_AT, LINES, WIDTH
-from margrave.data.sorting import sorting_space
 from margrave.data.sources import Paths
-from margrave.data.vw_cross import Crossing, cross_rows, crossed_sizes, new_groups, pair_table
-from margrave.data.vw_scan import Heads, scan_rows
+from margrave.data.text import parsed
+from margrave.data.text.cutting import Piece
+from margrave.data.text.faults import BadText
+from margrave.data.text.parsed import Column, ParsedPiece
+from margrave.data.text.reader import TextReader
+from margrave.data.text.scanning import FACT_COUNT, FAULT_AT, LINES, WIDTH
+from margrave.data.text.sorting import sorting_space
+from margrave.data.text.vw import faults as vw_faults
+from margrave.data.text.vw.cross import Crossing, cross_rows, crossed_sizes, new_groups, pair_table
+from margrave.data.text.vw.scan import Heads, scan_rows
 from margrave.errors import OptionError
 
 MAX_CROSSED_FEATURES = 1_000_000  # in one row; 8 MB, and twice that again while it is sorted

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margrave.data.pairs import HASH, LINE_FEED, RETURN, SPACE, TAB, byte_at
+from margrave.data.text.pairs import HASH, LINE_FEED, RETURN, SPACE, TAB, byte_at
 from margrave.kernels.jit import inline, kernel
 from margrave.kernels.simd import byte_mask, count_ones, load_word
 

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from margrave.data.block import Block, padded_length
 from margrave.data.disk import File
-from margrave.data.windows import Window
+from margrave.data.store.windows import Window
 from margrave.kernels.jit import kernel
 
 _PLAIN = -1  # in place of the length of a slot that is not packed

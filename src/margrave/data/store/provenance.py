@@ -11,7 +11,7 @@ from typing import Any
 
 from xxhash import xxh3_128
 
-from margrave.data.piece import SIGNATURE
+from margrave.data.store.piece import SIGNATURE
 from margrave.errors import DataError
 
 _Stamp = list[int]

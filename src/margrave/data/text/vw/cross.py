@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margrave.data.scanning import WIDTH
-from margrave.data.sorting import SortingSpace, tidy_hashed
-from margrave.data.vw_hash import hash_pair
+from margrave.data.text.scanning import WIDTH
+from margrave.data.text.sorting import SortingSpace, tidy_hashed
+from margrave.data.text.vw.hashing import hash_pair
 from margrave.kernels.jit import inline, kernel
 from margrave.kernels.rows import SparseRows
 

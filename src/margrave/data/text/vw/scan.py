@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margrave.data.pairs import (
+from margrave.data.text.pairs import (
     BAR,
     BEYOND_WINDOW,
     COLON,
@@ -26,9 +26,9 @@ from margrave.data.pairs import (
     quick_pair,
     run_length,
 )
-from margrave.data.scanning import WIDTH, Tokens, ends_line, fault, is_blank, next_row
-from margrave.data.sorting import SortingSpace, tidy_hashed
-from margrave.data.vw_hash import digits_stop, hash_name
+from margrave.data.text.scanning import WIDTH, Tokens, ends_line, fault, is_blank, next_row
+from margrave.data.text.sorting import SortingSpace, tidy_hashed
+from margrave.data.text.vw.hashing import digits_stop, hash_name
 from margrave.kernels.jit import inline, kernel
 from margrave.kernels.rows import SparseRows
 from margrave.kernels.simd import load_word, range_mask

@@ -1,16 +1,23 @@
-"""Parsing one piece of SVMlight text. Pieces know nothing of each other, so any thread will do."""
+"""The reader of SVMlight files."""
 
-from margrave.data import parsed
-from margrave.data.faults import BadText
-from margrave.data.parsed import ParsedPiece
-from margrave.data.pieces import Piece
-from margrave.data.reading import Wanted
-from margrave.data.scanning import FAULT_AT, FAULT_ID, LINES, WIDTH, Tokens
-from margrave.data.svmlight_faults import describe
-from margrave.data.svmlight_scan import scan_rows
+from margrave.data.text import parsed
+from margrave.data.text.cutting import Piece
+from margrave.data.text.faults import BadText
+from margrave.data.text.parsed import ParsedPiece
+from margrave.data.text.reader import TextReader, Wanted
+from margrave.data.text.scanning import FAULT_AT, FAULT_ID, LINES, WIDTH, Tokens
+from margrave.data.text.svmlight.faults import describe
+from margrave.data.text.svmlight.scan import scan_rows
 
 
-def parse_piece(piece: Piece, wanted: Wanted) -> ParsedPiece:
+class SvmlightReader(TextReader):
+    """A reader of lines like `label [qid:G] id:value ... [# comment]`."""
+
+    def _parse(self, piece: Piece) -> ParsedPiece:
+        return _parse_piece(piece, self._wanted)
+
+
+def _parse_piece(piece: Piece, wanted: Wanted) -> ParsedPiece:
     """The rows of a piece, in arrays of their own."""
     text, facts, rows = parsed.survey(piece, b":")
     lines = int(facts[LINES])

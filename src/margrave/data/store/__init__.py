@@ -1,0 +1,1 @@
+"""The binary store: writing it, reading it, and training on it."""

@@ -1,0 +1,1 @@
+"""The SVMlight format."""
