@@ -46,7 +46,7 @@ def repeated(path, times, X, y):
 
 
 def suggestion(message):
-    return re.search(r"--memory (\d+M) would work", str(message))[1]
+    return re.search(r'(\d+M)"? would work', str(message))[1]
 
 
 @on_linux

@@ -10,6 +10,25 @@ import margrave
 from margrave.cli.number_text import format_rows
 
 
+def test_errors_name_flags(cli, pets, tmp_path):
+    job = "train", pets / "train", "-o", tmp_path / "m"
+    assert "--power-t is not an option" in cli(*job, "--power-t", 1, status=2).stderr
+    assert "--memory must be a size" in cli(*job, "--memory", 512, status=2).stderr
+
+
+def test_a_bad_test_file_leaves_the_model_and_says_so(cli, pets, tmp_path):
+    (bad := tmp_path / "bad").write_text("cat 1:x\n")
+    result = cli("train", pets / "train", "-o", tmp_path / "m", "--test", bad, "--json", status=1)
+    assert "line 1" in result.stderr and "the model was written" in result.stderr
+    assert margrave.load(tmp_path / "m").certificate.converged
+
+
+def test_format_applies_to_the_test_file(cli, pets, tmp_path):
+    (test := tmp_path / "named.vw").write_bytes((pets / "test").read_bytes())
+    job = "train", pets / "train", "-o", tmp_path / "m", "--test", test, "--format", "svmlight"
+    assert json.loads(cli(*job, "--json").stdout)["test"]["rows"] == 150
+
+
 def test_train_reports_one_json_object(cli, pets, tmp_path):
     result = cli("train", pets / "train", "-o", tmp_path / "m", "--test", pets / "test", "--json")
     report = json.loads(result.stdout)

@@ -261,7 +261,7 @@ def test_rows_without_weight_are_skipped(in_order):
     "flags, cause",
     [
         ("--gravity 0.1", "gravity is not an option of the solver auto"),
-        ("--in-order", "in_order is not an option"),
+        ("--in-order", "--in-order is not an option"),
         ("--loss squared", "needs the solver online"),
         ("--validation DATA", "validation is an option of the solver online"),
         ("--resume MODEL --solver dual", "resume is an option of the solver online"),
@@ -269,7 +269,7 @@ def test_rows_without_weight_are_skipped(in_order):
         ("--solver online --power-t 1", "an option of the update sgd"),
         ("--solver online --threshold 1", "without gravity"),
         ("--solver online --gravity -1", "gravity must be a number"),
-        ("--solver online --learning-rate nan", "learning_rate must be a number"),
+        ("--solver online --learning-rate nan", "--learning-rate must be a number"),
         ("--solver online --in-order --class-weight balanced", "cannot know the sizes"),
         ("--solver online --validation -", "is a pipe"),
     ],

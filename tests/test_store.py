@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from reference import assert_optimal, blobs, objectives_of, train
+from reference import assert_optimal, blobs, objectives_of, train, write_svmlight
 from streaming import (
     LEAST,
     MIB,
@@ -237,3 +237,16 @@ def test_a_stopped_split_shows_nothing_and_the_next_clears_up(spawn, small, larg
     if number == signal.SIGKILL:
         margrave.split(text, store)
     assert contents(store.parent) == before
+
+
+@pytest.mark.parametrize("loop", ["stochastic", "rank"])
+def test_sofia_ml_takes_a_store_for_its_text(cli, tmp_path, loop):
+    X, y = blobs()
+    text = write_svmlight(tmp_path / "text", X, 2 * y - 1, ids=range(1, 13))
+    margrave.split(text, tmp_path / "store")
+    for name in "text", "store":
+        files = "--training_file", tmp_path / name, "--model_out", tmp_path / f"{name}.model"
+        cli("sofia", *files, "--loop_type", loop, "--random_seed", 1, "--dimensionality", 13)
+    weights = [np.loadtxt(tmp_path / f"{name}.model") for name in ("text", "store")]
+    assert weights[0].any()
+    np.testing.assert_array_equal(*weights)

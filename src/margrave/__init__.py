@@ -7,7 +7,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from margrave.errors import ConvergenceWarning, DataError, MargraveError, ModelError, OptionError
+from margrave.errors import (
+    ConvergenceWarning,
+    DataError,
+    MargraveError,
+    ModelError,
+    OptionError,
+    StreamError,
+)
 
 if TYPE_CHECKING:
     from margrave.data.matrices import load_svmlight
@@ -30,6 +37,7 @@ __all__ = [
     "OptionError",
     "Progress",
     "RankEvaluation",
+    "StreamError",
     "load",
     "load_svmlight",
     "split",

@@ -279,7 +279,7 @@ def _size(name: str, value: Any) -> int:
     """Bytes, with an optional K, M, G or T for a power of 1024."""
     if isinstance(value, str) and (match := _SIZE.fullmatch(value.strip())):
         value = float(match[1]) * 1024 ** " KMGT".index(match[2].upper() or " ")
-    if not isinstance(value, Real) or not 1 <= _as_float(value) < 2**62:
+    if not isinstance(value, Real) or not 2**16 <= _as_float(value) < 2**62:
         raise OptionError(f"{name} must be a size such as 512M or 4G, not {value!r}")
     return int(float(value))
 

@@ -90,7 +90,8 @@ def train(
 
     with showing_progress(quiet) as progress, warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", ConvergenceWarning)
-        run = Run.of(given, progress, validation, resume, whole_process=True)
+        with train_options.naming_flags():
+            run = Run.of(given, progress, validation, resume, whole_process=True)
         run.then_test, run.ignore_id_zero = test is not None, ignore_id_zero
         task_given = run.options.task is not None
         with _ending_gently(run) as signals, _rescuing(output):
@@ -104,8 +105,11 @@ def train(
     if not as_json:
         click.echo(_describe_training(model, output, task_given), err=model_on_stdout)
     if test is not None:
-        with showing_progress(quiet) as progress:
-            result = model.evaluate(test, progress=progress, **_test_options(run))
+        try:
+            with showing_progress(quiet) as progress:
+                result = model.evaluate(test, progress=progress, **_test_options(run))
+        except DataError as error:
+            raise DataError(f"{error} (the model was written to {output})") from None
         report["test"] = result.summary()
         if not as_json:
             click.echo(describe_evaluation(result), err=model_on_stdout)

@@ -1,11 +1,15 @@
 """The options of `margrave train` that become fields of `Options`."""
 
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
 from margrave.cli import common
+from margrave.errors import OptionError
 from margrave.options import (
     EXACT_SOLVERS,
     LEARNERS,
@@ -17,6 +21,17 @@ from margrave.options import (
     UPDATES,
     Options,
 )
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Make errors speak of `--power-t` where Python's speak of `power_t`."""
+    flags = {each.name: each.opts[-1] for each in click.get_current_context().command.params}
+    try:
+        yield
+    except OptionError as error:
+        names = r"^\w+(?= (?:is|must|and|cannot) )|(?<= )[a-z]+_[a-z_]*(?= |$)"
+        raise OptionError(re.sub(names, lambda m: flags.get(m[0], m[0]), str(error))) from None
 
 
 def _parse_class_weight(

@@ -11,8 +11,8 @@ import numpy as np
 
 from margrave.compat.sofia_files import read_model, write_model, write_results
 from margrave.data.chunks import concatenate
+from margrave.data.inputs import open_paths
 from margrave.data.sources import expand
-from margrave.data.text.svmlight.reader import SvmlightReader
 from margrave.errors import DataError, ModelError, OptionError
 from margrave.files import check_output, is_stream
 from margrave.kernels.crosses import CrossScorer
@@ -72,7 +72,7 @@ class Examples(NamedTuple):
 
 def read_examples(path: str, grouped: bool = False) -> Examples:
     """All the rows of a source, and their groups if `grouped`."""
-    data = concatenate(SvmlightReader(path, grades=True, query_id=grouped, loose_qids=True))
+    data = concatenate(open_paths(path, grades=True, query_id=grouped, loose_qids=True))
     return Examples(data.rows, np.asarray(data.grades, np.float32), data.qids, data.width)
 
 

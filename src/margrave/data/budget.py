@@ -64,9 +64,10 @@ class Budget:
         """The error for something that needs so many bytes beside the buffers."""
         spare = max(needed / (_USABLE_SHARE - 0.1), 2 * LEAST_SPARE, 1.25 * self.spare)
         enough = 8 * math.ceil(self.with_spare(int(spare)).total / (8 * MIB))
+        setting = f"--memory {enough}M" if self.whole_process else f'memory="{enough}M"'
         return OptionError(
             f"a memory budget of {self.total / MIB:.4g}M is too small for {what}; "
-            f"--memory {enough}M would work"
+            f"{setting} would work"
         )
 
 

@@ -28,6 +28,8 @@ class Disk:
             try:
                 Path(folder).mkdir(parents=True, exist_ok=True)
                 self.temporary()
+            except FileExistsError:
+                raise OptionError(f"cannot work in {folder}: it is not a folder") from None
             except OSError as error:
                 raise OptionError(f"cannot work in {folder}: {error.strerror}") from None
 

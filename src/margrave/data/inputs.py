@@ -71,7 +71,7 @@ class _WithStores:
         self._numbers: dict[str, int] = {}
         self.spellings: list[str] = []
         self.first_unlabelled: str | None = None
-        self._has_qids = True if options.get("query_id") is True else None
+        self._has_qids = (options.get("query_id") is True and not options.get("loose_qids")) or None
         self._stopped = False
         self._text: Reader | None = None  # the last that was opened
 

@@ -5,6 +5,7 @@ Tiles are independent problems, so each replaces its own file, atomically, after
 
 import fcntl
 import json
+import logging
 import os
 import sys
 from collections.abc import Iterable, Mapping
@@ -59,7 +60,9 @@ class Checkpoint:
         """Record the run, or check that it is the recorded one."""
         if self.earlier and self.earlier["data"] != fingerprint:
             raise self._refusal("other data")
-        if not self.earlier:
+        if self.earlier:
+            logging.getLogger("margrave").info("going on from the checkpoint %s", self._folder)
+        else:
             run = {"format": FORMAT, "version": VERSION, "options": self._options}
             run |= {"data": fingerprint, "memory": memory, "threads": threads}
             with atomic_output(self._folder / _RUN) as stream:

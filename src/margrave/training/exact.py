@@ -32,7 +32,7 @@ def train(run: Run, data: Any, y: Any, weights: Any) -> Model:
     try:
         solver = plan.solve(problem, options)
     except plan.NoRoom as lack:
-        what = "so few blocks" if options.blocks else "the weights of one class"
+        what = "so few blocks" if options.blocks else "solving even one class"
         needed = max(2 * lack.args[0], FEATURE_BYTES * rows.shape.features)
         raise run.budget.refusal(needed, what) from None
     certificate = certify(run, problem, solver, not isinstance(rows, ResidentDataset), {})

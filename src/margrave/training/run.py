@@ -100,6 +100,7 @@ class Run:
             "threads": self.budget.reading_threads(self.threads),
             "chunk_bytes": self.budget.piece_bytes,
             "ignore_id_zero": self.ignore_id_zero,
+            "format": self.options.format,
         }
 
     def check_room_to_test(self, needed: int) -> None:
