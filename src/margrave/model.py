@@ -10,7 +10,7 @@ import numpy as np
 
 from margrave.data.text.formats import TextFormat
 from margrave.errors import ModelError
-from margrave.options import MOST_CROSS_BITS, TASKS
+from margrave.options import JOINT_LOSSES, MOST_CROSS_BITS, TASKS
 
 if TYPE_CHECKING:
     from margrave.data.labels import Classes
@@ -102,6 +102,7 @@ class Model:
     text_format: TextFormat = field(default_factory=TextFormat)
     state: State | None = None
     crosses: Crosses | None = None
+    columns: tuple[str, ...] | None = None  # their names, if the training data had any
 
     @classmethod
     def ranker(cls, *parts: Any) -> Model:
@@ -112,6 +113,8 @@ class Model:
 
     @property
     def task(self) -> str:
+        if (task := self.options.get("task")) in ("multilabel", "regress"):
+            return task
         return "classify" if len(self.classes) else "rank"
 
     @property
@@ -187,7 +190,10 @@ class Model:
         parts = {
             k: np.asarray(part, _PART_TYPES[k]) for k, part in parts.items() if part is not None
         }
-        packed = set(parts) if self.options.get("gravity") else set()  # mostly zeros
+        mostly_zeros = self.options.get("gravity") or self.options.get("penalty", "l2") != "l2"
+        packed = set(parts) if mostly_zeros else set()
+        if self.columns is not None:
+            header["columns"] = self.columns
         if self.crosses:
             header["crosses"] = self.crosses._asdict()
         if state and self.state:
@@ -234,16 +240,19 @@ def load(path: PathLike, state: bool = True) -> Model:
 
 def _assemble(header: dict[str, Any], parts: dict[str, np.ndarray]) -> Model:
     """Build a model from a file's contents. Kernels check no bounds, so trust no shape."""
-    from margrave.data.labels import Classes
+    from margrave.data.labels import Classes, lane_count
 
     arrays = {name.removeprefix(_STATE): parts.pop(name) for name in set(parts) - set(_PART_TYPES)}
     state = State(dict(header["state"]), arrays) if arrays else None
     classes = Classes.from_json(header["classes"])
     ids, width = parts["ids"], int(header["width"])
-    if (header.get("task") == "rank") != (len(classes) == 0):
+    task = header.get("task", "classify")
+    if (task in ("rank", "regress")) != (len(classes) == 0):
         raise ValueError("the classes do not suit the task")
-    lanes = len(classes) if len(classes) > 2 else 1
+    lanes = lane_count(len(classes), task)
     shapes = {"ids": (ids.size,), "weights": (ids.size, lanes)}
+    if header["options"].get("loss") in JOINT_LOSSES:
+        shapes |= {"objectives": (1,), "gaps": (1,)}
     for name, part in parts.items():
         if part.dtype != _PART_TYPES[name] or part.shape != shapes.get(name, (lanes,)):
             raise ValueError(f"{name} has the wrong type or shape")
@@ -267,4 +276,11 @@ def _assemble(header: dict[str, Any], parts: dict[str, np.ndarray]) -> Model:
         )
     found = np.ascontiguousarray(parts["weights"]), parts["bias"]
     options, text_format = dict(header["options"]), TextFormat(**header.get("text_format", {}))
-    return Model(classes, width, ids, *found, options, certificate, text_format, state, crosses)
+    columns = tuple(map(str, header["columns"])) if "columns" in header else None
+    if columns is not None and len(columns) != width:
+        raise ValueError("the names of the columns do not suit the width")
+    extras = text_format, state, crosses, columns
+    model = Model(classes, width, ids, *found, options, certificate, *extras)
+    if model.task != task:
+        raise ValueError("the options do not suit the task")
+    return model

@@ -10,8 +10,20 @@ from typing import Any
 
 from margrave.errors import OptionError
 
-TASKS = ("classify", "rank")
-LOSSES = ("squared_hinge", "hinge", "logistic", "squared")
+BINARY_LOSSES = ("squared_hinge", "hinge", "logistic")
+JOINT_LOSSES = ("softmax", "crammer_singer")
+TUBE_LOSSES = ("epsilon_insensitive", "squared_epsilon_insensitive")
+LOSSES = (*BINARY_LOSSES, *JOINT_LOSSES, "squared", *TUBE_LOSSES)
+# The losses of each task's exact solvers. The first is the default.
+_LOSSES_OF = {
+    "classify": (*BINARY_LOSSES, *JOINT_LOSSES),
+    "rank": ("squared_hinge",),
+    "multilabel": BINARY_LOSSES,
+    "regress": ("squared", *TUBE_LOSSES),
+}
+TASKS = tuple(_LOSSES_OF)
+PENALTIES = ("l2", "l1", "elasticnet")
+SCALINGS = ("maxabs", "standard")
 EXACT_SOLVERS = ("auto", "dual", "newton", "block")
 # The sampled solvers and their loops. A name's position is its code in kernels.
 LEARNERS = (
@@ -43,7 +55,9 @@ ONLINE_SETTINGS = (
 )
 # The solvers that take an option, for those that not all take.
 _TAKEN_BY = {
-    **dict.fromkeys(("C", "tol", "checkpoint"), EXACT_SOLVERS),
+    **dict.fromkeys(("C", "tol", "checkpoint", "bias_scale", "epsilon"), EXACT_SOLVERS),
+    **dict.fromkeys(("positive_weight", "scale", "calibrate"), EXACT_SOLVERS),
+    **dict.fromkeys(("penalty", "l1_ratio"), ("auto", "newton")),
     **dict.fromkeys(("blocks", "inner_passes"), ("block",)),
     **dict.fromkeys((*ONLINE_SETTINGS[2:], "in_order", "state"), ("online",)),
     **dict.fromkeys(("loss", "passes"), (*EXACT_SOLVERS, "online")),
@@ -55,13 +69,38 @@ _TAKEN_BY = {
     **dict.fromkeys(("passive_aggressive_c", "passive_aggressive_lambda"), ("passive-aggressive",)),
     "perceptron_margin_size": ("margin-perceptron",),
 }
+# Likewise the tasks, and the losses.
+_TASKS_OF = {
+    **dict.fromkeys(("class_weight", "positive_weight", "calibrate"), ("classify",)),
+    "penalty": ("classify", "multilabel"),
+    "bias_scale": ("classify", "multilabel", "regress"),
+}
+_LOSSES_TAKING = {
+    "penalty": ("squared_hinge", "logistic"),
+    "positive_weight": BINARY_LOSSES,
+    "epsilon": TUBE_LOSSES,
+}
 _UNRECORDED = ("work_dir", "checkpoint", "format", "bits", "interactions")
+_RECORDED_IF_SET = ("bias_scale", "positive_weight", "penalty", "scale", "calibrate")
 
 # With values up to float32's largest, costs in this range keep every sum finite in float64.
 COST_RANGE = 1e-30, 1e30
+_CHOICES = {
+    "task": TASKS,
+    "loss": LOSSES,
+    "solver": SOLVERS,
+    "penalty": PENALTIES,
+    "scale": SCALINGS,
+    "update": UPDATES,
+    "loop": LOOPS,
+    "schedule": SCHEDULES,
+}
 _NUMBERS = {
     "C": COST_RANGE,
     "tol": (1e-15, 1),
+    "bias_scale": (1e-9, 1e9),
+    "epsilon": (0, 1e30),
+    "l1_ratio": (0, 1),
     "learning_rate": COST_RANGE,
     "power_t": (0, 1),
     "gravity": (0, 1e30),
@@ -90,10 +129,17 @@ class Options:
     """What to learn and how. `docs/python.md` describes each field."""
 
     task: str | None = None  # rank for data with qids, otherwise classify
-    loss: Any = None  # logistic for the solver online, squared_hinge for the exact ones
+    loss: Any = None  # logistic for the solver online, otherwise the task's first
     C: float = 1.0
     bias: bool = True
+    bias_scale: float = 1.0
     class_weight: str | Mapping[Any, float] | None = None
+    positive_weight: Mapping[Any, float] | None = None
+    penalty: str = "l2"
+    l1_ratio: float = 0.5
+    epsilon: float = 0.1
+    scale: str | None = None
+    calibrate: bool = False
     solver: str = "auto"
     tol: float = 1e-3
     passes: int | None = None
@@ -129,16 +175,16 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.loss is None and self.solver not in LEARNERS:
-            self._set("loss", "logistic" if self.solver == "online" else "squared_hinge")
-        choices = {"task": TASKS, "loss": LOSSES, "solver": SOLVERS, "update": UPDATES}
-        for name, known in (choices | {"loop": LOOPS, "schedule": SCHEDULES}).items():
+            usual = _LOSSES_OF["regress" if self.task == "regress" else "classify"][0]
+            self._set("loss", "logistic" if self.solver == "online" else usual)
+        for name, known in _CHOICES.items():
             if (value := getattr(self, name)) is None and getattr(Options, name) is None:
                 continue
             if not isinstance(value, str) or value not in known:
                 raise OptionError(f"{name} must be one of {', '.join(known)}, not {value!r}")
         if isinstance(self.iterations, float) and self.iterations % 1 == 0:
             self._set("iterations", int(self.iterations))
-        for name in "bias", "in_order", "state", "per_file_qids":
+        for name in "bias", "in_order", "state", "per_file_qids", "calibrate":
             if getattr(value := getattr(self, name), "ndim", 0) or value not in (True, False):
                 raise OptionError(f"{name} must be True or False, not {value!r}")
             self._set(name, bool(value))
@@ -152,6 +198,12 @@ class Options:
         if self.task is None and (self.loop in QUERY_LOOPS or self.per_file_qids):
             self._set("task", "rank")
         self._check_task()
+        self._check_problem()
+
+    @property
+    def l1_share(self) -> float:
+        """The penalty is this times ‖w‖₁, plus the rest of 1 times ½‖w‖²."""
+        return {"l2": 0.0, "l1": 1.0}.get(self.penalty, self.l1_ratio)
 
     @property
     def chosen_loop(self) -> str:
@@ -178,14 +230,37 @@ class Options:
             raise OptionError(
                 f"the solver {self.solver} cannot rank, unlike {', '.join(RANKING_SOLVERS)}"
             )
-        elif self.class_weight is not None:
-            raise OptionError("class_weight is not an option of the task rank")
-        elif self.loss not in (None, "squared_hinge"):
-            raise OptionError(f"the task rank takes the loss squared_hinge, not {self.loss}")
         elif self.solver in EXACT_SOLVERS and not self.bias:
             raise OptionError("bias is not an option of an exact ranker, in whose pairs it cancels")
         elif self.per_file_qids and self.chosen_loop not in QUERY_LOOPS:
             raise OptionError(f"per_file_qids has no effect on the loop {self.loop}")
+
+    def _check_problem(self) -> None:
+        task, online = self.task or "classify", self.solver == "online"
+        if task in ("multilabel", "regress") and self.solver not in EXACT_SOLVERS:
+            raise OptionError(f"the task {task} needs an exact solver, not {self.solver}")
+        losses = (*BINARY_LOSSES, "squared") if online else _LOSSES_OF[task]
+        if self.loss not in (None, *losses):
+            taker = "the solver online" if online else f"the task {task}"
+            hint = "; it needs the task regress" * (self.loss in _LOSSES_OF["regress"])
+            hint += " or the solver online" * (self.loss == "squared")
+            raise OptionError(
+                f"{taker} takes the loss {' or '.join(losses)}, not {self.loss}{hint}"
+            )
+        for name, tasks in _TASKS_OF.items():
+            if task not in tasks and self.is_set(name):
+                raise OptionError(f"{name} is not an option of the task {task}")
+        for name, losses in _LOSSES_TAKING.items():
+            if self.loss not in losses and self.is_set(name):
+                raise OptionError(
+                    f"{name} is an option of the losses {', '.join(losses)}, not of {self.loss}"
+                )
+        if self.loss in JOINT_LOSSES and self.solver == "block":
+            raise OptionError(f"the solver block cannot train the loss {self.loss}")
+        if self.is_set("l1_ratio") and self.penalty != "elasticnet":
+            raise OptionError("l1_ratio is an option of the penalty elasticnet")
+        if self.is_set("bias_scale") and not self.bias:
+            raise OptionError("bias_scale has no effect without a bias")
 
     def _check_combination(self) -> None:
         for name, solvers in _TAKEN_BY.items():
@@ -194,8 +269,6 @@ class Options:
                     f"{name.rstrip('_')} is not an option of the solver {self.solver}, "
                     f"only of {', '.join(solvers)}"
                 )
-        if self.loss == "squared" and self.solver != "online":
-            raise OptionError("the loss squared needs the solver online")
         if self.update != "sgd" and self.is_set("power_t"):
             raise OptionError(
                 "power_t is an option of the update sgd; adaptive steps set their own"
@@ -223,13 +296,18 @@ class Options:
             ):
                 raise OptionError(f"{name} must be a folder's path, not {value!r}")
             self._set(name, value and os.fspath(value))
-        if isinstance(self.class_weight, Mapping):
-            weights = {
-                label: _number(f"the weight of class {label}", weight, 0, COST_RANGE[1])
-                for label, weight in self.class_weight.items()
-            }
-            self._set("class_weight", weights)
-        elif self.class_weight is not None and str(self.class_weight) != "balanced":
+        for name in "class_weight", "positive_weight":
+            if isinstance(given := getattr(self, name), Mapping):
+                weights = {
+                    label: _number(f"the weight of class {label}", weight, 0, COST_RANGE[1])
+                    for label, weight in given.items()
+                }
+                self._set(name, weights)
+        if not isinstance(self.positive_weight, Mapping | None):
+            raise OptionError("positive_weight must be a weight by label")
+        if not isinstance(self.class_weight, Mapping | None) and (
+            str(self.class_weight) != "balanced"
+        ):
             raise OptionError(
                 f"class_weight must be 'balanced' or a weight by label, not {self.class_weight!r}"
             )
@@ -248,8 +326,14 @@ class Options:
         recorded = {
             name: value
             for name, value in vars(self).items()
-            if name not in _UNRECORDED and self.solver in _TAKEN_BY.get(name, SOLVERS)
+            if name not in _UNRECORDED
+            and self.solver in _TAKEN_BY.get(name, SOLVERS)
+            and (name not in _RECORDED_IF_SET or self.is_set(name))
         }
+        if self.penalty != "elasticnet":
+            recorded.pop("l1_ratio", None)
+        if self.loss not in TUBE_LOSSES:
+            recorded.pop("epsilon", None)
         recorded["task"] = self.task or "classify"
         if self.solver in LEARNERS:
             recorded["loop"] = self.chosen_loop
@@ -257,8 +341,9 @@ class Options:
             del recorded["per_file_qids"]
         elif self.solver in EXACT_SOLVERS:
             del recorded["bias"]
-        if isinstance(self.class_weight, Mapping):
-            recorded["class_weight"] = {str(name): w for name, w in self.class_weight.items()}
+        for name in "class_weight", "positive_weight":
+            if isinstance(weights := recorded.get(name), Mapping):
+                recorded[name] = {str(label): weight for label, weight in weights.items()}
         return recorded
 
     def _set(self, name: str, value: Any) -> None:

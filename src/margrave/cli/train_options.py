@@ -15,6 +15,8 @@ from margrave.options import (
     LEARNERS,
     LOOPS,
     LOSSES,
+    PENALTIES,
+    SCALINGS,
     SCHEDULES,
     SOLVERS,
     TASKS,
@@ -63,10 +65,23 @@ problem = common.all_of(
     click.option(
         "--loss",
         type=click.Choice(LOSSES),
-        help="The loss.  [default: squared_hinge; online: logistic]",
+        metavar="NAME",
+        help=f"{', '.join(LOSSES)}.  [default: squared_hinge; regress: squared; online: logistic]",
     ),
+    click.option("--epsilon", default=Options.epsilon, help="regress: errors that cost nothing."),
+    click.option(
+        "--penalty",
+        type=click.Choice(PENALTIES),
+        default=Options.penalty,
+        help="The last two make many weights zero.",
+    ),
+    click.option("--l1-ratio", default=Options.l1_ratio, help="elasticnet: the share of l1."),
     click.option("-C", "C", default=Options.C, help="The loss's weight; less regularises more."),
-    click.option("--bias/--no-bias", default=Options.bias, help="Add a constant feature of 1."),
+    click.option("--bias/--no-bias", default=Options.bias, help="Add a constant feature."),
+    click.option("--bias-scale", default=Options.bias_scale, help="That feature's value."),
+    click.option(
+        "--scale", type=click.Choice(SCALINGS), help="Scale the features; the model remembers how."
+    ),
     click.option(
         "--class-weight",
         multiple=True,
@@ -74,6 +89,14 @@ problem = common.all_of(
         metavar="balanced|LABEL=W",
         help="Weigh classes inversely to their size, or weigh one by W (repeatable).",
     ),
+    click.option(
+        "--positive-weight",
+        multiple=True,
+        callback=_parse_class_weight,
+        metavar="LABEL=W",
+        help="Weigh a class only where it stands against the rest, as LIBLINEAR does.",
+    ),
+    click.option("--calibrate", is_flag=True, help="Fit probabilities, by cross-validation."),
 )
 solving = common.all_of(
     click.option(

@@ -18,8 +18,25 @@ def padded_length(count: int) -> int:
 class Block(NamedTuple):
     rows: Rows
     length: int
-    classes: np.ndarray  # float32, padded
+    classes: np.ndarray  # float32, padded; the targets in regression
     weights: np.ndarray  # float32, padded
+
+
+class Tags(NamedTuple):
+    """Row i has the classes from offsets[i] to offsets[i + 1]."""
+
+    offsets: np.ndarray  # int64
+    classes: np.ndarray  # int32
+
+
+class TaggedBlock(NamedTuple):
+    """A block whose rows have any number of classes each. `classes` is not used."""
+
+    rows: Rows
+    length: int
+    classes: np.ndarray
+    weights: np.ndarray
+    tags: Tags
 
 
 def padded(values: np.ndarray) -> np.ndarray:

@@ -121,14 +121,14 @@ class Classes:
         return self.match_spellings([_spell(value) for value in values]).take(places)
 
 
-def lane_count(classes: int) -> int:
-    """The binary problems of one against all. Two classes make one."""
-    return 1 if classes == 2 else classes
+def lane_count(classes: int, task: str | None = None) -> int:
+    """The problems to solve. Two classes that exclude each other make one, as do no classes."""
+    return classes if classes > 2 or task == "multilabel" else 1
 
 
-def positive_classes(classes: int) -> np.ndarray:
+def positive_classes(classes: int, task: str | None = None) -> np.ndarray:
     """The positive class of each lane."""
-    return np.arange(classes - lane_count(classes), classes)
+    return np.arange(classes - lane_count(classes, task), classes)
 
 
 def classes_of_spellings(

@@ -21,6 +21,7 @@ class Weighting(NamedTuple):
     class_of_label: np.ndarray  # float32; -1 for a class without weight
     weight_of_label: np.ndarray  # float32
     heaviest: float  # a bound on any row's weight
+    unit: float = 1.0  # the root mean square of the targets, in regression
 
     def block(self, rows: Rows, labels: np.ndarray, row_weights: np.ndarray | None) -> Block:
         count = len(labels)

@@ -28,6 +28,7 @@ from margrave.kernels.elementary import (
     one_minus_exp_of_negative,
     sigmoid,
 )
+from margrave.kernels.residual_losses import SquaredTube, Tube
 from margrave.kernels.simd import Mask, Vector
 
 _TINY = 1e-30  # stands in for zero under a logarithm or a fraction bar
@@ -183,11 +184,11 @@ class Squared(NamedTuple):
         return (1 - margin) * one_minus_exp_of_negative(2 * time)
 
 
-Loss = SquaredHinge | Hinge | Logistic
-LOSSES: dict[str, Loss] = {
+Loss = SquaredHinge | Hinge | Logistic | Tube | SquaredTube
+LOSSES: dict[str, SquaredHinge | Hinge | Logistic] = {
     "squared_hinge": SquaredHinge(),
     "hinge": Hinge(),
     "logistic": Logistic(),
 }
-OnlineLoss = Loss | Squared
+OnlineLoss = SquaredHinge | Hinge | Logistic | Squared
 ONLINE_LOSSES: dict[str, OnlineLoss] = {**LOSSES, "squared": Squared()}

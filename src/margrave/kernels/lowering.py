@@ -277,6 +277,7 @@ def _load_within(call: _Call) -> Any:
     return call.convert(values, loaded, call.result)
 
 
+@_rule(simd.tile, lambda vector, model: Vector(vector.scalar, model.width))
 @_rule(simd.repeat, lambda vector: vector.pack)
 def _repeat(call: _Call) -> Any:
     width = call.kinds[0].width

@@ -98,6 +98,10 @@ def repeat(vector: Vector) -> Vector:
     """Copies of the vector, side by side, that fill a pack."""
 
 
+def tile(vector: Vector, model: Vector) -> Vector:
+    """Copies of the vector, side by side, as wide as `model`."""
+
+
 def fold(pack: Vector, array: Any) -> Vector:
     """The sum of the vectors of `array` that stand side by side in a pack."""
 

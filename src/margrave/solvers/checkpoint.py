@@ -18,6 +18,7 @@ from xxhash import xxh3_64_hexdigest
 from margrave.data.disk import bytes_of
 from margrave.errors import DataError, OptionError
 from margrave.files import atomic_output
+from margrave.options import Options
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -120,7 +121,8 @@ class Checkpoint:
             run = json.loads(path.read_bytes())
             if run["version"] > VERSION:
                 raise OptionError(f"the checkpoint {self._folder} is too new; upgrade Margrave")
-            for name, earlier in run["options"].items():
+            defaults = {k: getattr(Options, k, now) for k, now in self._options.items()}
+            for name, earlier in (defaults | run["options"]).items():
                 if (now := self._options.get(name)) != earlier:
                     raise self._refusal(f"other options ({name} was {earlier}, and is now {now})")
             return {

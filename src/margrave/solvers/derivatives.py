@@ -2,9 +2,10 @@
 
     f(w) = ½‖w‖² + Σ cᵢ·ℓ(mᵢ)    g = w − Σ cᵢ·βᵢ·yᵢ·xᵢ    H = I + Σ cᵢ·Dᵢ·xᵢxᵢᵀ
 
-with mᵢ = yᵢ·w·xᵢ, β = −ℓ′(m) and D = ℓ″(m); a loss with a kink is smoothed around its anchors.
-The β are dual variables, and their duality gap is ½‖g‖² + R, R = Σ cᵢ·[ℓ(mᵢ) − h(βᵢ) + βᵢ·mᵢ].
-R is zero unless the loss was smoothed. All is in float64: unscaled data stalls in float32.
+with margins mᵢ (see `labelling`), β = −ℓ′(m) and D = ℓ″(m); a loss with a kink is smoothed
+around its anchors. The β are dual variables, and their duality gap is ½‖g‖² + R, with
+R = Σ cᵢ·[ℓ(mᵢ) − h(βᵢ) + βᵢ·mᵢ], which is zero unless the loss was smoothed. All is in
+float64: unscaled data stalls in float32.
 
 Losses are evaluated on packs of several rows, so that a single lane still fills a register. Rows
 are then read in batches, and only those that have a term in some lane.
@@ -52,13 +53,17 @@ class Part(NamedTuple):
         step = self.pack_rows()
         return uint64(start // step), uint64((min(stop, self.stop) + step - 1) // step)
 
+    def labels(self, pack: Any) -> Vector:
+        return simd.spread(self.block.classes, int(pack) * self.pack_rows(), self.margins)
+
     def signs(self, pack: Any) -> Vector:
-        classes = simd.spread(self.block.classes, int(pack) * self.pack_rows(), self.margins)
-        return simd.where(classes == repeat(self.terms.classes[0]), simd.like(classes, 1), -1)
+        return self.terms.labelling.sign(self.labels(pack), self.terms.table)
 
     def costs(self, pack: Any) -> Vector:
         weights = simd.spread(self.block.weights, int(pack) * self.pack_rows(), self.margins)
-        return self.terms.C * weights
+        return (
+            self.terms.labelling.cost(self.labels(pack), self.terms.table, self.terms.C) * weights
+        )
 
     def derivatives(self, pack: Any, margin: Vector) -> tuple[Vector, Vector]:
         """β and D."""
@@ -101,11 +106,13 @@ def project(part: Part, weights: Any, out: Any) -> None:
 
 
 @kernel
-def sum_losses(part: Part, sums: Any) -> None:
-    losses = simd.like(packed(sums), 0)
+def finish_margins(part: Part, sums: Any) -> None:
+    """Make margins of what `project` left in their place, and add up the losses."""
+    losses, margins = simd.like(packed(sums), 0), packed(part.margins)
     first, end = part.packs(part.start, part.stop)
     for pack in range(first, end):
-        losses += part.costs(pack) * part.terms.loss.value(packed(part.margins)[pack])
+        margins[pack] = margin = part.terms.labelling.shifted(margins[pack], part.labels(pack))
+        losses += part.costs(pack) * part.terms.loss.value(margin)
     add_folded(sums, 0, losses)
 
 

@@ -1,12 +1,13 @@
 """One sweep of dual coordinate descent (Hsieh, Chang, Lin, Keerthi and Sundararajan, 2008).
 
 It maximises D(a) = Σ cᵢ·h(aᵢ) − ½‖w‖², where w = Σ cᵢ·aᵢ·yᵢ·xᵢ, over one row's aᵢ at a time.
-With margins mᵢ = yᵢ·w·xᵢ, the duality gap is Σ cᵢ·[ℓ(mᵢ) − h(aᵢ) + aᵢ·mᵢ]. Summed while a lane
-learns, that is an estimate; summed over all rows while it is frozen, it is the certificate.
+With margins mᵢ (see `labelling`), the duality gap is Σ cᵢ·[ℓ(mᵢ) − h(aᵢ) + aᵢ·mᵢ]. Summed
+while a lane learns, that is an estimate; over all rows while it is frozen, it is the certificate.
 
-An exact bias b = s = Σ cᵢ·aᵢ·yᵢ would tie every row to every other and shorten each step. So b
-takes only a share ρ of each change in s at once, and a small share of the drift s − b at every
-row: the proximal point method on b alone. Until b = s, the gap has one more term, ½(s − b)².
+An exact weight b = s = B·Σ cᵢ·aᵢ·yᵢ for the constant feature B would tie every row to every other
+and shorten each step. So b takes only a share ρ of each change in s at once, and a small share of
+the drift s − b at every row: the proximal point method on b alone. Until b = s, the gap has one
+more term, ½(s − b)².
 """
 
 from typing import Any
@@ -34,7 +35,7 @@ CONTROLS = 6
 # The rows of `sums`.
 LOSS = 0  # Σ c·ℓ(m)
 GAP = 1
-OBJECTIVE = 2  # Σ c·[ℓ(m) + ½a·m], which is the objective since ‖w‖² = Σ c·a·m
+OBJECTIVE = 2  # Σ c·[ℓ(m) + ½a·y·w·x], which is the objective since w = Σ c·a·y·x
 SHRUNK_OBJECTIVE = 3  # the part of that from rows that were shrunk
 MOVED = 4  # Σ |the change in a row's margin by its own step|
 MOVES = 5
@@ -69,7 +70,8 @@ def _sweep(
     sums: Any, hot: np.ndarray,
 ) -> tuple[int, int]:  # fmt: skip
     rows, loss, learning = block.rows, terms.loss, controls[LEARNING] != 0
-    coupling, slack, drift, bias = controls[COUPLING], controls[SLACK], controls[DRIFT], weights[-1]
+    coupling, constant = controls[COUPLING] * terms.bias, terms.bias
+    slack, drift, bias = controls[SLACK], controls[DRIFT], weights[-1]
     losses = gaps = objectives = shrunk = simd.like(sums, 0)
     moved = moves = simd.like(weights, 0)
     active_count, hot_count, last = 0, 0, len(order) - 1
@@ -83,18 +85,19 @@ def _sweep(
 
         row = order[uint64(position)]
         sign, cost, dual = terms.sign(block, row), terms.cost(block, row), duals[row]
-        reach = cost * (coupling + rows.squared_norm(row, weights))
-        margin = sign * (rows.dot(row, weights) + bias)
+        reach = cost * (coupling * constant + rows.squared_norm(row, weights))
+        signed_score = sign * (rows.dot(row, weights) + bias * constant)
+        margin = terms.labelling.shifted(signed_score, terms.label(block, row))
         duals[row] = better = simd.where(learning, loss.best_dual(dual, margin, reach), dual)
         step = cost * sign * (better - dual)
         if simd.any_of(step != 0):
             rows.add_scaled(row, step, weights)
         nudge = coupling * step + controls[RECENTRING] * drift
         bias += nudge
-        drift += step - nudge
+        drift += step * constant - nudge
 
-        value, pull = cost * loss.value(margin), cost * dual * margin
-        gap = value - cost * loss.dual_value(dual) + pull
+        value, pull = cost * loss.value(margin), cost * dual * signed_score
+        gap = value - cost * (loss.dual_value(dual) - dual * margin)
         active = simd.any_of(~loss.is_settled(dual, margin, slack) & (slack >= 0))
         losses += value
         gaps += gap

@@ -27,7 +27,7 @@ def _add_diagonal(part: Part, sums: Any, diagonal: Any) -> None:
                 feature, value = rows.entry(start + at, position)
                 diagonal[feature] += scale * value * value
             total += scale
-    diagonal[-1] += total * part.terms.bias
+    diagonal[-1] += total * part.terms.bias * part.terms.bias
 
 
 class Diagonal:

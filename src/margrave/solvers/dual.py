@@ -52,11 +52,12 @@ class DualTile(Tile):
     ) -> None:  # fmt: skip
         super().__init__(problem, lanes, width, dtype)
         self.patience = patience
-        self.rows = working_set(problem.data, width, dtype, not problem.most_passes, inner_passes)
+        self.rows = working_set(self, not problem.most_passes, inner_passes)
         self.always_full = inner_passes > 0
         self.controls = controls = np.zeros((descent.CONTROLS, width), dtype)
         stride = problem.data.shape.mean_square_norm + problem.loss.softness() / problem.C
-        controls[COUPLING] = min(1.0, max(_BIAS_SHARE * stride, 1e-6)) * problem.bias
+        if problem.bias:
+            controls[COUPLING] = min(1.0, max(_BIAS_SHARE * stride, 1e-6) / problem.bias**2)
         controls[LEARNING], controls[HOT_GAP] = self.real, np.inf
         controls[SLACK] = np.where(self.real, np.inf, -1)
         self.unfinished = self.real.copy()
@@ -73,7 +74,7 @@ class DualTile(Tile):
         while True:
             learned, work_before = controls[LEARNING] != 0, self.work
             sums = yield from self._pass(full, slow)
-            bias_gaps = 0.5 * problem.bias * controls[DRIFT].astype(np.float64) ** 2
+            bias_gaps = 0.5 * controls[DRIFT].astype(np.float64) ** 2
             gaps = sums[descent.GAP] + bias_gaps
             if full:
                 full_passes += 1

@@ -162,7 +162,8 @@ class Hessian:
         tile, (count, shares, size, _) = self._tile, self._grams.shape
         lanes = np.flatnonzero(live)
         self._grams[np.flatnonzero(restart)] = self._peaks[np.flatnonzero(restart)] = 0
-        all_alike = restart[lanes].all() and not (tile.weights.any() or tile.anchors)  # at w = 0
+        differ = tile.weights.any() or tile.anchors or tile.problem.parameters
+        all_alike = restart[lanes].all() and not differ  # at w = 0, with equal costs
         built = lanes[:1] if all_alike else lanes
         controls = tile.vector(self._floors), tile.vector(~restart)
 

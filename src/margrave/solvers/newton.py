@@ -12,6 +12,7 @@ import numpy as np
 
 from margrave.data.dataset import Job, Sweeps
 from margrave.solvers.derivatives import STIFFNESS
+from margrave.solvers.labelling import Target
 from margrave.solvers.primal import NewtonTile
 from margrave.solvers.problem import relative_gaps
 
@@ -38,10 +39,10 @@ def solve(tile: NewtonTile, preconditioner: Preconditioner, forcing: float = _FO
     problem, count = tile.problem, len(tile.lanes)
     gradient, direction = tile.per_feature(), tile.per_feature()
     step, idle, closest = np.zeros(tile.width), np.zeros(tile.width), np.full(tile.width, np.inf)
-    tile.controls[STIFFNESS] = _FIRST_STIFFNESS * tile.live
+    tile.controls[STIFFNESS] = _FIRST_STIFFNESS / problem.unit * tile.live
     tile.resume()
     live, bounds, stiffness = tile.live, tile.bounds, tile.controls[STIFFNESS].copy()
-    if tile.weights.any():
+    if tile.weights.any() or isinstance(problem.labelling, Target):
         yield from tile.measure()
     most_steps = problem.passes_left(tile.lanes) if problem.most_passes else _MOST_STEPS
     for steps in range(int(most_steps) + 1):
@@ -58,9 +59,8 @@ def solve(tile: NewtonTile, preconditioner: Preconditioner, forcing: float = _FO
             break
         tile.controls[STIFFNESS] = stiffness = stiffness * live
         if tile.anchors and (solved := live & (pull <= _INNER_SHARE * residual)).any():
-            stiffness = stiffness * np.where(
-                solved, np.where(stiffness < _STIFFEST, _TIGHTENING, 1.001), 1
-            )
+            growth = np.where(stiffness * problem.unit < _STIFFEST, _TIGHTENING, 1.001)
+            stiffness = stiffness * np.where(solved, growth, 1)
             yield from tile.differentiate(0, stiffness, gradient)
         yield from preconditioner.update(live)
         gradient *= -1.0 * live

@@ -41,12 +41,12 @@ class NoRoom(Exception):
     """Not even one lane fits. The argument is the bytes that it would take."""
 
 
-def resident_bytes(shape: Shape, lanes: int, solver: str, threads: int, spare: int) -> int:
+def resident_bytes(shape: Shape, lanes: int, options: Options, threads: int, spare: int) -> int:
     """The room that solving wants if the rows are in memory.
 
     Streaming the rows would not make weights smaller, so those count only up to a share of `spare`.
     """
-    wanted = []
+    solver, wanted = options.solver, []
     if solver != "newton":
         groups, width = deal(np.arange(lanes), DUAL_LANES, 1, threads)
         wanted.append((min(threads, len(groups)), dual_size(shape, width, np.float64)))
@@ -73,7 +73,7 @@ def solve(problem: Problem, options: Options) -> str:
         return "dual"
     patience = newton_cycles / _dual_pass_cycles(problem)
     if solver == "newton" or (factored and patience < _expected_dual_passes(problem)):
-        _solve_newton(problem, lanes, factored, warm=False)
+        _solve_newton(problem, lanes, factored, problem.warm)
         return "newton"
     quick = not (factored or problem.loss.has_kink() or isinstance(problem.data, StreamedDataset))
     _solve_dual(
@@ -180,13 +180,14 @@ def _start_from_sample(problem: Problem, lanes: np.ndarray) -> bool:
 
 def _reach(problem: Problem) -> float:
     """C·‖x‖² of a typical row: how much stiffer the losses are than the penalty."""
-    return problem.C * (problem.data.shape.mean_square_norm + problem.bias)
+    return problem.C * (problem.data.shape.mean_square_norm + problem.bias**2)
 
 
 def _single_precision_serves(problem: Problem) -> bool:
     """Whether float32 has the range for the dual solver, and the digits for its certificate."""
     shape = problem.data.shape
     in_range = 1e-6 < shape.largest < 1e6 and 1e-10 < problem.C * shape.heaviest < 1e10
+    in_range &= 1e-6 < problem.unit < 1e6
     return in_range and problem.tol > 1e-6 * (10 + _reach(problem) * shape.heaviest)
 
 

@@ -58,7 +58,7 @@ class NewtonTile(Tile, ABC):
 
 
 class PrimalTile(NewtonTile):
-    """The objective of classification: a loss for each row."""
+    """The objective that has a loss for each row."""
 
     kind = "newton"
 
@@ -84,6 +84,7 @@ class PrimalTile(NewtonTile):
         states = self.margins, self.slopes, self.anchors
 
         def visit(block: Block) -> None:
+            block = self.view(block)
             arrays = [vectors(state.read(block)) for state in states if state]
             shared = self.terms, vectors(self.controls), *(arrays + arrays)[:3]
             light = useful_threads(self.parts, block.length * self.width)
@@ -128,7 +129,7 @@ class PrimalTile(NewtonTile):
     def measure(self) -> Sweeps[np.ndarray]:
         def work(part: Part, sums: Any) -> None:
             derivatives.project(part, vectors(self.weights), part.margins)
-            derivatives.sum_losses(part, sums)
+            derivatives.finish_margins(part, sums)
 
         (losses,) = yield from self.summed(work, 1, writes=(self.margins,))
         return losses + 0.5 * self.inner(self.weights, self.weights)

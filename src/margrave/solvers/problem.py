@@ -17,6 +17,7 @@ from margrave.kernels.memory import aligned_zeros
 from margrave.kernels.simd import Vector, vectors
 from margrave.progress import Progress
 from margrave.solvers.answers import Answers
+from margrave.solvers.labelling import Labelling, ManyClasses, OneClass, with_lane_bits
 from margrave.threads import useful_threads
 
 if TYPE_CHECKING:
@@ -28,17 +29,21 @@ class Terms(NamedTuple):
 
     loss: Loss
     C: float
-    bias: float  # the constant feature: 1, or 0 for none
-    classes: Any  # one vector: the positive class of each lane
+    bias: float  # the constant feature, or 0 for none
+    labelling: Labelling
+    table: Any  # the lanes' parameters, for the labelling
+
+    def label(self, block: Block, row: Any) -> Vector:
+        return simd.like(self.table, block.classes[uint64(row)])
 
     def sign(self, block: Block, row: Any) -> Vector:
         """y in each lane."""
-        classes = self.classes[0]
-        return simd.where(classes == block.classes[uint64(row)], simd.like(classes, 1), -1)
+        return self.labelling.sign(self.label(block, row), self.table)
 
     def cost(self, block: Block, row: Any) -> Vector:
         """c in each lane."""
-        return simd.like(self.classes, self.C * block.weights[uint64(row)])
+        cost = self.labelling.cost(self.label(block, row), self.table, self.C)
+        return cost * block.weights[uint64(row)]
 
 
 @dataclass
@@ -51,13 +56,17 @@ class Problem:
     answers: Answers
     loss: Loss
     C: float
-    bias: bool
+    bias: float  # the constant feature, or 0; answers hold its weight
     tol: float
     most_passes: int | None
     seed: int
     threads: int
     progress: Progress
     checkpoint: "Checkpoint | None"
+    labelling: Labelling = field(default_factory=OneClass)
+    parameters: tuple[np.ndarray, ...] = ()  # further ones for the labelling, each by lane
+    unit: float = 1.0  # a typical |margin| at w = 0
+    warm: bool = False  # the answers hold weights to start from
 
     objectives: np.ndarray = field(init=False)  # of the answers
     bounds: np.ndarray = field(init=False)  # dual values: no weights do better
@@ -108,9 +117,27 @@ class Tile:
         work = shape.entries + 8 * shape.rows - 4 * shape.features  # each part has its own sum
         self.parts = useful_threads(problem.threads, work // 20 if crowded else work)
         self.real = np.arange(width) < len(lanes)
-        classes = self.vector(self.padded(problem.positives[lanes]))
-        self.terms = Terms(problem.loss, problem.C, float(problem.bias), classes)
+        self._bit_of_class: np.ndarray | None = None
+        self._viewed: tuple[Any, Any] = None, None
+        table = [self.padded(values[lanes]) for values in (problem.positives, *problem.parameters)]
+        if isinstance(problem.labelling, ManyClasses):
+            self._bit_of_class = np.zeros(len(problem.positives), np.uint16)
+            self._bit_of_class[lanes] = 1 << np.arange(len(lanes))
+            table[0] = 0.5 ** np.arange(1, width + 1)
+        known = problem.loss, problem.C, float(problem.bias), problem.labelling
+        self.terms = Terms(*known, vectors(np.array(table, dtype)))
         self.weights = self.per_feature()
+
+    def view(self, block: Block) -> Block:
+        """A block as this tile's kernels take it."""
+        if self._bit_of_class is None:
+            return block
+        if block is self._viewed[0]:
+            return self._viewed[1]
+        viewed = with_lane_bits(block, self._bit_of_class)
+        if block.length == self.problem.data.shape.rows:  # the only block
+            self._viewed = block, viewed
+        return viewed
 
     def padded(self, values: np.ndarray) -> np.ndarray:
         padded = np.zeros(self.width, values.dtype)

@@ -12,13 +12,13 @@ from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from margrave.data.block import Block, padded_length
 from margrave.data.buffer import RowBuffer, entry_count
 from margrave.data.dataset import Dataset, ResidentDataset, Sweep, Sweeps
 from margrave.data.store.streamed import StreamedDataset
 from margrave.kernels.memory import mapped
+from margrave.solvers.problem import Tile
 
 _HOT_SHARE = 0.3  # of a pass, the most that hot sweeps add
 _HOT_SWEEPS = 20
@@ -49,16 +49,12 @@ class Rows(Protocol):
         """The duals of all rows, as `RowState.parts` gives them."""
 
 
-def working_set(
-    data: Dataset, width: int, dtype: DTypeLike, repeats: bool, inner_passes: int
-) -> Rows:
+def working_set(tile: Tile, repeats: bool, inner_passes: int) -> Rows:
     """With `repeats`, a pass over few rows may sweep them several times."""
-    if isinstance(data, ResidentDataset):
-        return _Resident(data, width, dtype, repeats)
+    if isinstance(data := tile.problem.data, ResidentDataset):
+        return _Resident(data, tile, repeats)
     assert isinstance(data, StreamedDataset)
-    if data.fixed:
-        return _PlainBlocks(data, width, dtype, inner_passes)
-    return _Selective(data, width, dtype, repeats)
+    return _PlainBlocks(data, tile, inner_passes) if data.fixed else _Selective(data, tile, repeats)
 
 
 class _InHand:
@@ -83,9 +79,9 @@ class _InHand:
 
 
 class _Resident:
-    def __init__(self, data: ResidentDataset, width: int, dtype: DTypeLike, repeats: bool) -> None:
-        self._state = data.state("duals", width, dtype)
-        self._rows = _InHand(data.block, self._state.read(data.block), repeats)
+    def __init__(self, data: ResidentDataset, tile: Tile, repeats: bool) -> None:
+        self._state = data.state("duals", tile.width, tile.dtype)
+        self._rows = _InHand(tile.view(data.block), self._state.read(data.block), repeats)
 
     def next_pass(self, descend: Descend, full: bool, learning: bool, slow: bool) -> Sweeps[None]:
         yield None
@@ -100,12 +96,13 @@ class _Resident:
 class _PlainBlocks:
     """Block minimization as published (Yu, Hsieh, Chang and Lin, 2012)."""
 
-    def __init__(self, data: Dataset, width: int, dtype: DTypeLike, inner_passes: int) -> None:
-        self._state, self._rows = data.state("duals", width, dtype), data.shape.rows
-        self._inner_passes = inner_passes
+    def __init__(self, data: Dataset, tile: Tile, inner_passes: int) -> None:
+        self._state, self._rows = data.state("duals", tile.width, tile.dtype), data.shape.rows
+        self._inner_passes, self._view = inner_passes, tile.view
 
     def next_pass(self, descend: Descend, full: bool, learning: bool, slow: bool) -> Sweeps[None]:
         def visit(block: Block) -> None:
+            block = self._view(block)
             duals, order = self._state.read(block), np.arange(block.length, dtype=np.uint32)
             active, _ = descend(block, duals, order, 1, self._rows)
             if learning:
@@ -150,7 +147,8 @@ class _Selection:
 
 
 class _Selective:
-    def __init__(self, data: StreamedDataset, width: int, dtype: DTypeLike, repeats: bool) -> None:
+    def __init__(self, data: StreamedDataset, tile: Tile, repeats: bool) -> None:
+        width, dtype, self._view = tile.width, tile.dtype, tile.view
         self._data, self._repeats, self._like = data, repeats, np.empty((0, width), dtype)
         self._duals, self._marks = data.state("duals", width, dtype), data.state("marks", 1, "u4")
         self._held: _InHand | None = None
@@ -178,6 +176,7 @@ class _Selective:
         self._active_rows = self._active_entries = 0
 
         def visit(block: Block) -> None:
+            block = self._view(block)
             duals, states = self._duals.read(block), self._marks.read(block)
             marks = states[: block.length, 0]
             order = np.arange(block.length) if full else np.flatnonzero(marks)

@@ -17,6 +17,7 @@ def train(
     weights: Any = None,
     validation: Any = None,
     resume: Any = None,
+    start: Model | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Model:
@@ -25,10 +26,12 @@ def train(
     `data` is one or more paths, `(X, y)`, or a NumPy or SciPy matrix with `y`. Files with qids are
     ranked unless `task` says otherwise, as is a matrix with a `qid` for each row. `weights` gives
     each row's weight, as an array or a file. The online solver takes `validation` data, to stop
-    early, and a model or its path to `resume`. The options are the fields of `Options`.
+    early, and a model or its path to `resume`. The exact solvers can `start` from a model's
+    weights. The options are the fields of `Options`.
     Stopping short of `tol`, other than by `passes`, gives a `ConvergenceWarning`.
     """
     run = Run.of(options, progress or Progress(), validation, resume)
+    run.start = start
     return carry_out(run, data, y, weights, qid)
 
 

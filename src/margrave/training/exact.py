@@ -1,44 +1,113 @@
 """Training to a certified optimum."""
 
 import warnings
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from margrave.data.dataset import ResidentDataset, Shape
 from margrave.data.labels import lane_count, positive_classes
+from margrave.data.loading import TrainingSet
 from margrave.data.numbering import FEATURE_BYTES
-from margrave.errors import ConvergenceWarning
-from margrave.kernels.losses import LOSSES
+from margrave.data.weighting import named_classes
+from margrave.errors import ConvergenceWarning, OptionError
+from margrave.kernels.losses import LOSSES, Loss
+from margrave.kernels.residual_losses import SquaredTube, Tube
 from margrave.model import Certificate, Model
-from margrave.options import Options
+from margrave.options import JOINT_LOSSES, TUBE_LOSSES, Options
 from margrave.solvers import plan
 from margrave.solvers.answers import Answers
+from margrave.solvers.labelling import ManyClasses, OneClass, SidedClass, Target
 from margrave.solvers.problem import Problem
 from margrave.training.run import Run
 
+_LABELLINGS: dict[str | None, Any] = {"multilabel": ManyClasses(), "regress": Target()}
+
 
 def train(run: Run, data: Any, y: Any, weights: Any) -> Model:
-    def resident_bytes(shape: Shape, classes: int) -> int:
-        lanes = lane_count(classes)
-        return plan.resident_bytes(shape, lanes, run.options.solver, run.threads, run.budget.spare)
+    return fit(run, load(run, data, y, weights))
 
-    loaded = run.load(data, y, weights, resident_bytes)
-    options, rows = run.options, loaded.data
-    positives = positive_classes(len(loaded.weighting.classes))
-    answers = run.answers(loaded.columns.positions, len(positives), rows.room // 4)
-    rows.room -= answers.resident_bytes
-    problem = pose(run, rows, positives, loaded.weighting.shares[positives], answers)
+
+def load(run: Run, data: Any, y: Any, weights: Any) -> TrainingSet:
+    """The rows, in memory if solving has room beside them."""
+
+    def resident_bytes(shape: Shape, classes: int) -> int:
+        lanes = lane_count(classes, run.options.task)
+        planner = _planner(run.options)
+        return planner.resident_bytes(shape, lanes, run.options, run.threads, run.budget.spare)
+
+    return run.load(data, y, weights, resident_bytes)
+
+
+def fit(run: Run, loaded: TrainingSet) -> Model:
+    """Solve the run's problem on loaded rows, which can then be fitted again."""
+    options, rows, room = run.options, loaded.data, loaded.data.room
+    problem = pose_lanes(run, loaded)
+    rows.room -= problem.answers.resident_bytes
     try:
-        solver = plan.solve(problem, options)
+        solver = _planner(options).solve(problem, options)
     except plan.NoRoom as lack:
         what = "so few blocks" if options.blocks else "solving even one class"
+        if options.loss in JOINT_LOSSES:
+            what = f"the loss {options.loss}, which holds all the weights at once"
         needed = max(2 * lack.args[0], FEATURE_BYTES * rows.shape.features)
         raise run.budget.refusal(needed, what) from None
+    finally:
+        rows.room = room
     certificate = certify(run, problem, solver, not isinstance(rows, ResidentDataset), {})
     known = loaded.weighting.classes, loaded.width, loaded.columns.ids
-    found = answers.array(), answers.biases
+    found = problem.answers.array(), problem.answers.biases * np.float32(problem.bias)
     return Model(*known, *found, options.recorded(), certificate, loaded.text_format)
+
+
+def _planner(options: Options) -> Any:
+    """The module whose `resident_bytes` and `solve` serve the problem."""
+    if options.loss in JOINT_LOSSES:
+        return import_module("margrave.solvers.joint.plan")
+    return import_module("margrave.solvers.proximal.plan") if options.l1_share else plan
+
+
+def pose_lanes(run: Run, loaded: TrainingSet) -> Problem:
+    """The run's problem, with a lane for each class or target."""
+    options, weighting = run.options, loaded.weighting
+    positives = positive_classes(len(weighting.classes), options.task)
+    shares = np.ones(1) if options.task == "regress" else weighting.shares[positives]
+    answers = run.answers(loaded.columns.positions, len(positives), loaded.data.room // 4)
+    problem = pose(run, loaded.data, positives, shares, answers)
+    problem.unit = weighting.unit
+    problem.labelling = _LABELLINGS.get(options.task, OneClass())
+    if options.positive_weight:
+        factors = np.ones(len(weighting.classes))
+        named = named_classes(weighting.classes, list(options.positive_weight))
+        factors[named] = list(options.positive_weight.values())
+        rest = factors[:1] if len(factors) > len(positives) else np.ones(len(positives))
+        problem.labelling, problem.parameters = SidedClass(), (factors[positives], rest)
+    if run.start:
+        _start_from(run.start, loaded, problem)
+    return problem
+
+
+def _start_from(model: Model, loaded: TrainingSet, problem: Problem) -> None:
+    """Make the model's weights the answers, for the ids that both know."""
+    if model.classes != loaded.weighting.classes or model.lanes != len(problem.positives):
+        raise OptionError("the model to start from has other classes than the data")
+    _, ours, theirs = np.intersect1d(loaded.columns.ids, model.ids, True, return_indices=True)
+    column, first = np.zeros((loaded.data.shape.features + 1, 1), np.float32), np.zeros(1, np.int64)
+    places = loaded.columns.positions[ours]
+    for lane in range(model.lanes):
+        column[places, 0] = model.weights[:, lane].take(theirs)
+        column[-1] = model.bias[lane] / problem.bias if problem.bias else 0
+        problem.answers.put(first + lane, column, first)
+    problem.warm = True
+
+
+def _loss_of(options: Options) -> Loss:
+    """Joint solvers have their own, and leave this one unused."""
+    if options.task != "regress":
+        return LOSSES.get(options.loss, LOSSES["logistic"])
+    epsilon = options.epsilon * (options.loss in TUBE_LOSSES)
+    return Tube(epsilon) if options.loss == "epsilon_insensitive" else SquaredTube(epsilon)
 
 
 def pose(
@@ -53,9 +122,9 @@ def pose(
         positives=positives,
         positive_share=shares,
         answers=answers,
-        loss=LOSSES[options.loss],
+        loss=_loss_of(options),
         C=options.C,
-        bias=options.bias,
+        bias=options.bias * options.bias_scale,
         tol=options.tol,
         most_passes=options.passes,
         seed=options.seed,
@@ -72,7 +141,7 @@ def certify(
     options, gaps, passes = run.options, problem.gaps(), int(problem.passes.max())
     short = gaps > options.tol
     if (problem.passes[short] < (options.passes or np.inf)).any():
-        warnings.warn(_stopped_short(passes, gaps.max(), options), ConvergenceWarning, stacklevel=6)
+        warnings.warn(_stopped_short(passes, gaps.max(), options), ConvergenceWarning, stacklevel=7)
     return run.certificate(
         out_of_core=out_of_core,
         solver=solver,

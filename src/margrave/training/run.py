@@ -33,6 +33,7 @@ class Run:
     threads: int
     disk: Disk
     validation: Any = None
+    start: Model | None = None  # whose weights an exact solver begins with
     resumed: Model | None = None
     then_test: bool = False  # the budget must also hold the scoring that follows
     ignore_id_zero: bool = False  # in the rows that are validated or tested
@@ -59,7 +60,7 @@ class Run:
             raise OptionError("validation is an option of the solver online")
         budget, disk = Budget.of(options.memory, whole_process), Disk(options.work_dir)
         threads = options.threads or available_cores()
-        return cls(options, progress, budget, threads, disk, validation, resumed)
+        return cls(options, progress, budget, threads, disk, validation, resumed=resumed)
 
     @contextmanager
     def checkpointing(self) -> Iterator[None]:
@@ -110,7 +111,7 @@ class Run:
     def scoring_bytes(self, loaded: TrainingSet) -> int:
         from margrave.prediction import scoring_bytes
 
-        lanes = lane_count(len(loaded.weighting.classes))
+        lanes = lane_count(len(loaded.weighting.classes), self.options.task)
         return scoring_bytes(loaded.data.shape, loaded.width, lanes)
 
     def answers(self, positions: np.ndarray, lanes: int, room: int, bias_at: int = -1) -> Answers:
