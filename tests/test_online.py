@@ -118,7 +118,7 @@ def test_classes_take_turns_within_the_budget(spawn, wide, tmp_path, flags):
 def test_a_refused_budget_names_one_that_works(wide):
     with pytest.raises(OptionError, match="every class's state") as refusal:
         online(wide, validation=wide, passes=1, memory="128M")
-    enough = str(refusal.value).split("--memory ")[1].split()[0]
+    enough = str(refusal.value).split('"')[1]
     assert online(wide, validation=wide, passes=1, memory=enough).certificate.rows == 20_000
 
 

@@ -107,7 +107,7 @@ def test_a_query_too_large_names_a_budget_that_works(large):
     qid = np.where(qid < 2700, 0, qid)
     with pytest.raises(OptionError, match=r"a query of about (89|90),\d+ rows") as refusal:
         train(X, y, qid=qid, memory=SMALLEST)
-    enough = str(refusal.value).split("--memory ")[1].split()[0]
+    enough = str(refusal.value).split('"')[1]
     assert train(X, y, qid=qid, memory=enough).certificate.converged
 
 

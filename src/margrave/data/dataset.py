@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -26,6 +26,10 @@ class Sweep(NamedTuple):
 Result = TypeVar("Result")
 Sweeps = Generator[Sweep | None, None, Result]
 Job = Sweeps[None]
+
+
+# Makes the block to show of a block, and of its rows' fixed numbers in the data set.
+Change = Callable[[Any, np.ndarray], Any]
 
 
 class JobSize(NamedTuple):
@@ -71,6 +75,9 @@ class Dataset(Protocol):
     def sample(self, stride: int) -> "Dataset":
         """About one row in every `stride`."""
 
+    def viewed(self, change: Change, copies: bool = False) -> "Dataset":
+        """The same rows with each block changed. With `copies`, their entries may be replaced."""
+
     def at_once(self, size: JobSize, threads: int) -> int:
         """How many such jobs there is room for."""
 
@@ -111,6 +118,11 @@ class ResidentDataset:
         block = take(self.block, np.arange(0, self.block.length, stride, dtype=np.uint32))
         shape = replace(self.shape, rows=block.length, entries=block.rows.values.size)
         return ResidentDataset(block, shape, self.room - sum(part.nbytes for part in block.rows))
+
+    def viewed(self, change: Change, copies: bool = False) -> Dataset:
+        block = change(self.block, np.arange(self.block.length))
+        size = sum(part.nbytes for part in block.rows) * copies
+        return ResidentDataset(block, self.shape, self.room - size)
 
     def at_once(self, size: JobSize, threads: int) -> int:
         return max(0, self.room // (size.own + footprint(size.per_row * self.shape.rows)))

@@ -10,8 +10,9 @@ from margrave.data.dataset import ResidentDataset, Shape
 from margrave.data.labels import lane_count, positive_classes
 from margrave.data.loading import TrainingSet
 from margrave.data.numbering import FEATURE_BYTES
+from margrave.data.scaling import copy_bytes, scaled
 from margrave.data.weighting import named_classes
-from margrave.errors import ConvergenceWarning, OptionError
+from margrave.errors import ConvergenceWarning
 from margrave.kernels.losses import LOSSES, Loss
 from margrave.kernels.residual_losses import SquaredTube, Tube
 from margrave.model import Certificate, Model
@@ -21,6 +22,7 @@ from margrave.solvers.answers import Answers
 from margrave.solvers.labelling import ManyClasses, OneClass, SidedClass, Target
 from margrave.solvers.problem import Problem
 from margrave.training.run import Run
+from margrave.training.weights import model_weights, start_from
 
 _LABELLINGS: dict[str | None, Any] = {"multilabel": ManyClasses(), "regress": Target()}
 
@@ -35,15 +37,21 @@ def load(run: Run, data: Any, y: Any, weights: Any) -> TrainingSet:
     def resident_bytes(shape: Shape, classes: int) -> int:
         lanes = lane_count(classes, run.options.task)
         planner = _planner(run.options)
-        return planner.resident_bytes(shape, lanes, run.options, run.threads, run.budget.spare)
+        size = planner.resident_bytes(shape, lanes, run.options, run.threads, run.budget.spare)
+        return size + copy_bytes(shape) * bool(run.options.scale)
 
     return run.load(data, y, weights, resident_bytes)
 
 
 def fit(run: Run, loaded: TrainingSet) -> Model:
     """Solve the run's problem on loaded rows, which can then be fitted again."""
-    options, rows, room = run.options, loaded.data, loaded.data.room
-    problem = pose_lanes(run, loaded)
+    options, scaling = run.options, None
+    if options.scale:
+        view, scaling = scaled(loaded.data, options.scale, options.bias, run.threads)
+        loaded = loaded._replace(data=view)
+    rows, room, problem = loaded.data, loaded.data.room, pose_lanes(run, loaded)
+    if run.start:
+        start_from(run.start, loaded, problem, scaling)
     rows.room -= problem.answers.resident_bytes
     try:
         solver = _planner(options).solve(problem, options)
@@ -57,7 +65,7 @@ def fit(run: Run, loaded: TrainingSet) -> Model:
         rows.room = room
     certificate = certify(run, problem, solver, not isinstance(rows, ResidentDataset), {})
     known = loaded.weighting.classes, loaded.width, loaded.columns.ids
-    found = problem.answers.array(), problem.answers.biases * np.float32(problem.bias)
+    found = model_weights(problem, scaling)
     return Model(*known, *found, options.recorded(), certificate, loaded.text_format)
 
 
@@ -83,23 +91,7 @@ def pose_lanes(run: Run, loaded: TrainingSet) -> Problem:
         factors[named] = list(options.positive_weight.values())
         rest = factors[:1] if len(factors) > len(positives) else np.ones(len(positives))
         problem.labelling, problem.parameters = SidedClass(), (factors[positives], rest)
-    if run.start:
-        _start_from(run.start, loaded, problem)
     return problem
-
-
-def _start_from(model: Model, loaded: TrainingSet, problem: Problem) -> None:
-    """Make the model's weights the answers, for the ids that both know."""
-    if model.classes != loaded.weighting.classes or model.lanes != len(problem.positives):
-        raise OptionError("the model to start from has other classes than the data")
-    _, ours, theirs = np.intersect1d(loaded.columns.ids, model.ids, True, return_indices=True)
-    column, first = np.zeros((loaded.data.shape.features + 1, 1), np.float32), np.zeros(1, np.int64)
-    places = loaded.columns.positions[ours]
-    for lane in range(model.lanes):
-        column[places, 0] = model.weights[:, lane].take(theirs)
-        column[-1] = model.bias[lane] / problem.bias if problem.bias else 0
-        problem.answers.put(first + lane, column, first)
-    problem.warm = True
 
 
 def _loss_of(options: Options) -> Loss:

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from margrave.data.block import padded_length
 from margrave.data.budget import ROW_BYTES, WINDOW_PIECES
 from margrave.data.buffer import RowBuffer, looks_dense
-from margrave.data.dataset import Job, JobSize, Shape, Sweep, digest_of
+from margrave.data.dataset import Change, Job, JobSize, Shape, Sweep, digest_of
 from margrave.data.disk import Disk
 from margrave.data.store.reader import Store
 from margrave.data.store.state import StoredState, Surroundings
@@ -42,6 +42,7 @@ class StreamedDataset:
     fixed: bool = False
     caching: bool = True
     lendable: int = 0  # the bytes that each running job may borrow from the cache
+    changes: tuple[Change, ...] = ()
     window: Window = field(init=False)  # the one being visited
 
     @classmethod
@@ -81,6 +82,10 @@ class StreamedDataset:
         rows, entries = round(share * self.shape.rows), round(share * self.shape.entries)
         shape, blocks = replace(self.shape, rows=rows, entries=entries), -(-self.blocks // stride)
         return replace(self, shape=shape, pieces=pieces, blocks=min(blocks, len(pieces)))
+
+    def viewed(self, change: Change, copies: bool = False) -> "StreamedDataset":
+        size = self.buffer_bytes(JobSize(0, 0), 1) * copies  # a window may double
+        return replace(self, changes=(*self.changes, change), room=self.room - size)
 
     def in_fixed_blocks(self, count: int) -> "StreamedDataset":
         return replace(self, blocks=count, fixed=True, caching=False)
@@ -142,6 +147,9 @@ class StreamedDataset:
                 return
             schedule = self._schedule(any(sweep.mixed for sweep in sweeps))
             for self.window in reader.windows(schedule, any(s.reads_rows for s in sweeps)):
+                for change in self.changes:
+                    numbers = self.row_numbers(np.arange(self.window.block.length))
+                    self.window = self.window._replace(block=change(self.window.block, numbers))
                 parallel_map(self._show, sweeps, threads)
 
     def _schedule(self, mixed: bool) -> list[np.ndarray]:
