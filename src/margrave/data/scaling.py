@@ -102,12 +102,14 @@ def _survey(data: Any, threads: int) -> tuple[np.ndarray, float]:
 @kernel
 def _add_rows(rows: Rows, weights: np.ndarray, sums: np.ndarray, total: np.ndarray) -> None:
     for row in range(rows.size()):
-        if weight := float(weights[uint64(row)]):
+        weight = np.float64(weights[uint64(row)])
+        if weight > 0:
             total[0] += weight
             first, end = rows.span(row)
             for position in range(first, end):
                 feature, given = rows.entry(row, position)
-                if value := np.float64(given):
+                value = np.float64(given)
+                if value != 0:
                     own = sums[feature]
                     own[_WEIGHT] += weight
                     own[_SUM] += weight * value

@@ -64,6 +64,22 @@ def descend(
     counts[0], counts[1] = active_count, hot_count
 
 
+@kernel
+def seed(block: Block, terms: Terms, controls: Any, start: Any, weights: Any, duals: Any) -> None:
+    """Take the duals a = −ℓ′(m) at the weights `start`, and add their rows to w and the drift."""
+    rows, total = block.rows, simd.like(weights, 0)
+    for row in range(block.length):
+        sign, score = terms.sign(block, row), rows.dot(row, start) + start[-1] * terms.bias
+        margin = terms.labelling.shifted(sign * score, terms.label(block, row))
+        dual, _ = terms.loss.derivatives(margin, margin, margin)
+        duals[row] = dual = dual * controls[LEARNING]
+        step = terms.cost(block, row) * sign * dual
+        if simd.any_of(step != 0):
+            rows.add_scaled(row, step, weights)
+        total += step
+    controls[DRIFT] += total * terms.bias
+
+
 @inline
 def _sweep(
     block: Block, order: np.ndarray, terms: Terms, controls: Any, weights: Any, duals: Any,

@@ -69,6 +69,8 @@ class DualTile(Tile):
     def solve(self) -> Job:
         problem, controls, count = self.problem, self.controls, len(self.lanes)
         self.resume()
+        if problem.warm and not self.sweeps and not problem.loss.has_kink():
+            yield from self._seed()
         full, slow, caution = True, False, np.ones(self.width)
         full_passes, next_full, shrunk = 0, 0.0, np.zeros(self.width)
         while True:
@@ -106,6 +108,22 @@ class DualTile(Tile):
 
     def row_state(self, changing: bool) -> Iterable[np.ndarray]:
         return self.rows.duals(changing)
+
+    def _seed(self) -> Sweeps[None]:
+        """Begin with the duals that the problem's answers imply."""
+        self.load()
+        start, self.weights = self.weights, self.per_feature()
+        self.weights[-1], self.controls[DRIFT] = start[-1], -start[-1]
+
+        def seed(
+            block: Block, duals: np.ndarray, order: np.ndarray, sweeps: int, pass_rows: int
+        ) -> tuple[np.ndarray, np.ndarray]:
+            if pass_rows:
+                arrays = self.controls, start, self.weights, duals
+                descent.seed(block, self.terms, *map(vectors, arrays))
+            return order, order[:0]
+
+        yield from self.rows.next_pass(seed, True, True, False)
 
     def _certify(self, frozen: np.ndarray, losses: np.ndarray, gaps: np.ndarray) -> None:
         if frozen.any():

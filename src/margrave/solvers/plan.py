@@ -89,7 +89,8 @@ def solve(problem: Problem, options: Options) -> str:
 
 
 def _dual_size(problem: Problem, width: int) -> JobSize:
-    return dual_size(problem.data.shape, width, _dual_type(problem))
+    size = dual_size(problem.data.shape, width, _dual_type(problem))
+    return size._replace(own=size.own * (1 + problem.warm))
 
 
 def _dual_type(problem: Problem) -> type:
