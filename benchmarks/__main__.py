@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import commands, fits, loading, out_of_core, report, startup
 from .arena import Arena
-from .calibrate import Calibrator
+from .calibrate import Calibrator, shortlist
 from .cases import CASES, SUITES, Case, cheapest_first
 from .contests import CONTESTS, TRAIN_CASES
 from .ladders import Calibration
@@ -40,7 +40,7 @@ def parse() -> argparse.Namespace:
         return added
 
     add = stage(calibrate).add_argument
-    add("--quick", action="store_true", help="leave the solvers that seldom win for later")
+    add("--quick", action="store_true", help="leave the settings that seldom win for later")
     add("--recheck", action="store_true", help="time again what was timed on a busy machine")
     add("--reference", choices=["margrave", "liblinear"], default="margrave", help="finds optima")
     stage(status)
@@ -109,7 +109,7 @@ def run(args: argparse.Namespace, space: Workspace) -> Iterator[str]:
         with Arena(space, dataset) as arena:
             for case in group:
                 race = calibration[case]
-                left = race.unfinished(settings(case), args.cap)
+                left = race.unfinished(shortlist(calibration, case, settings(case)), args.cap)
                 if left and not race.standings(settings(case)):
                     log(f"{case}: not calibrated, skipped")
                     continue

@@ -3,20 +3,43 @@
 from dataclasses import dataclass
 
 from .arena import Arena
-from .cases import Case
+from .cases import CASES, Case
 from .ladders import Calibration, Rung
-from .settings import OUTSIDERS, Setting, settings
+from .settings import LIBLINEAR_COMMAND, OUTSIDERS, Setting, settings
 from .timing import Bystanders
 from .workspace import log
 
 REFERENCE_GAP = 1e-5
+SHORTLISTED = ("wordnet", "binary-518k", "fashion-mnist")
+
+
+def shortlist(calibration: Calibration, case: Case, entrants: list[Setting]) -> list[Setting]:
+    """Without the solvers that seldom win. Where fits are slow, only LIBLINEAR's own solvers and
+    the two quickest settings on each cheaper set of the same kind.
+    """
+    entrants = [setting for setting in entrants if setting.solver not in OUTSIDERS]
+    if case.C == 1 and case.dataset not in SHORTLISTED:
+        return entrants
+    kin = (
+        other
+        for other in CASES
+        if (other.loss, other.C, other.wide) == (case.loss, 1, case.wide)
+        and other.dataset not in SHORTLISTED
+    )
+    leaders = {
+        setting[:3]
+        for other in kin
+        for setting, _ in calibration[other].standings(settings(other))[:2]
+    }
+    own = "liblinear", LIBLINEAR_COMMAND
+    return [setting for setting in entrants if setting.peer in own or setting[:3] in leaders]
 
 
 @dataclass
 class Calibrator:
     calibration: Calibration
     cap: float  # the seconds that no peer's fit may exceed
-    quick: bool  # leave out the solvers that seldom win
+    quick: bool  # race only the `shortlist`
     recheck: bool  # time again what was timed on a busy machine
     reference: str  # the program whose tight run gives the optimum
 
@@ -26,7 +49,7 @@ class Calibrator:
         if race.reference is None:
             log(f"{case}: no optimum within {self.cap:g} s, skipped")
             return
-        entrants = [s for s in entrants if not (self.quick and s.solver in OUTSIDERS)]
+        entrants = shortlist(self.calibration, case, entrants) if self.quick else entrants
         if self.recheck:
             leaders = [setting for setting, _ in race.standings(entrants)]
             for setting in dict.fromkeys(leaders + entrants):

@@ -1,0 +1,202 @@
+"""Estimators, further losses and tasks against their peers: `python -m benchmarks.tasks`.
+
+Peers run in forks of this process, so scikit-learn and liblinear-official must be installed here.
+"""
+
+import argparse
+import math
+import multiprocessing
+import os
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.datasets import dump_svmlight_file
+
+import margrave
+
+from . import datasets, report
+from .cases import QUALITY
+from .ladders import CLEARLY_SLOWER
+from .task_problems import RESIDUAL_LOSSES, Peer, Problem
+from .timing import interleave
+from .workspace import BLAS_OVERRIDES, CORES, ROOT, Workspace, log, peer_variables
+
+RUNG = 10 ** (1 / 3)  # from one tolerance to the next
+MOST_RUNGS = 15
+DUMP_SPEEDUP = 10
+THREE_SETS = "news20", "wordnet", "sensor-79k"
+
+
+class Suite(NamedTuple):
+    title: str
+    speedup: float
+    peers: Callable[[Problem], list[Peer]]
+    problems: list[tuple[str, ...]]  # the arguments of `Problem`
+
+
+SUITES = {
+    "estimator": Suite(
+        "`LinearClassifier.fit` against `LinearSVC.fit`", 10, Problem.linear_svc,
+        [(name, "classify", "squared_hinge") for name in THREE_SETS],
+    ),
+    "softmax": Suite(
+        "Softmax", 4, Problem.logistic_regression,
+        [(name, "classify", "softmax") for name in THREE_SETS],
+    ),
+    "multilabel": Suite(
+        "Multi-label", 6, Problem.liblinear,
+        [(name, "multilabel", "squared_hinge") for name in ("bibtex", "delicious")],
+    ),
+    "l1": Suite(
+        "L1 penalty", 2, Problem.liblinear,
+        [(name, "classify", loss, "l1") for name in ("a9a", "letter", "r52", "news20")
+         for loss in ("squared_hinge", "logistic")],
+    ),
+    "crammer_singer": Suite(
+        "Crammer-Singer", 2, Problem.liblinear,
+        [(name, "classify", "crammer_singer") for name in ("letter", "r52", "news20", "wordnet")],
+    ),
+    "regress": Suite(
+        "Regression on synthetic targets", 2, Problem.liblinear,
+        [(name, "regress", loss) for name in THREE_SETS for loss in RESIDUAL_LOSSES],
+    ),
+}  # fmt: skip
+
+
+class Fit(NamedTuple):
+    seconds: float
+    objective: float = math.inf  # if it was cut short
+
+
+def fit_ours(problem: Problem, **options: Any) -> Fit:
+    kind: Any = margrave.LinearRegressor if problem.task == "regress" else margrave.LinearClassifier
+    options |= {"penalty": problem.penalty} if problem.penalty != "l2" else {}
+    estimator, data = kind(loss=problem.loss, n_jobs=CORES, **options), problem.data
+    start = time.perf_counter()
+    estimator.fit(*data)
+    seconds = time.perf_counter() - start
+    W = np.vstack([np.atleast_2d(estimator.coef_).T, estimator.intercept_])
+    return Fit(seconds, problem.objective(W))
+
+
+def fit_peer(problem: Problem, peer: Peer, tol: float, limit: float) -> Fit:
+    def work(part: Callable[[float], np.ndarray], connection: Any) -> None:
+        warnings.simplefilter("ignore")
+        start = time.perf_counter()
+        W = part(tol)
+        connection.send((time.perf_counter() - start, W))
+
+    context, deadline = multiprocessing.get_context("fork"), time.monotonic() + limit + 0.1
+    pipes = [context.Pipe(False) for _ in peer.parts]
+    pairs = zip(peer.parts, pipes, strict=True)
+    workers = [context.Process(target=work, args=(part, end)) for part, (_, end) in pairs]
+    try:
+        for worker in workers:
+            worker.start()
+        if not all(pipe.poll(max(0, deadline - time.monotonic())) for pipe, _ in pipes):
+            return Fit(limit)
+        times, parts = zip(*(pipe.recv() for pipe, _ in pipes), strict=True)
+    finally:
+        for worker in workers:
+            worker.kill()
+            worker.join()
+    W = np.empty((len(parts[0]), problem.targets.shape[1]))
+    for at, part in enumerate(parts):
+        W[:, at :: len(parts)] = part
+    return Fit(max(times), problem.objective(W))
+
+
+def loosest(problem: Problem, peer: Peer, enough: float, limit: float) -> tuple[float, Fit] | None:
+    """The loosest tolerance that reaches `enough` within the limit, and its fit."""
+    rung, found, tried = 0, None, set()
+    while rung not in tried and len(tried) < MOST_RUNGS:
+        tried.add(rung)
+        fit = fit_peer(problem, peer, tol := float(f"{peer.first * RUNG**rung:.2g}"), limit)
+        log(f"{problem.dataset} {problem.loss}: {peer.name} {tol:g}: {fit}, for {enough:.7g}")
+        if fit.objective <= enough:
+            found = tol, fit
+        timed_out = math.isinf(fit.objective)
+        rung += 1 if fit.objective <= enough or timed_out else -1
+    return found
+
+
+def contest(problem: Problem, suite: Suite, cap: float, budget: float) -> list[str]:
+    optimum, limit = fit_ours(problem, tol=QUALITY / 20).objective, cap
+    entrants: dict[str, Callable[[], Fit]] = {"ours": partial(fit_ours, problem)}
+    best: tuple[Fit, str, Callable[[], Fit]] | None = None
+    for peer in suite.peers(problem):
+        problem.prepare(peer)
+        if found := loosest(problem, peer, optimum * (1 + QUALITY), limit):
+            tol, fit = found
+            if not best or fit.seconds < best[0].seconds:
+                best = fit, f"{peer.name}, tol {tol:g}", partial(fit_peer, problem, peer, tol, cap)
+                limit = min(cap, CLEARLY_SLOWER * fit.seconds)
+    if best and best[0].seconds < budget:  # a longer fit has just been timed once, which will do
+        entrants["peer"] = best[2]
+    fit_ours(problem)  # loads the kernels
+    runs = interleave(entrants, budget)
+    ours = median(fit.seconds for fit in runs["ours"])
+    theirs = median(fit.seconds for fit in runs.get("peer", [best[0]])) if best else cap
+    good = max(fit.objective for fit in runs["ours"]) <= optimum * (1 + QUALITY)
+    return [
+        datasets.title(problem.dataset),
+        problem.loss,
+        report.duration(ours),
+        "> " * (not best) + report.duration(theirs),
+        best[1] if best else "none got there",
+        report.ratio(theirs / ours, not best),
+        report.verdict(f"{suite.speedup}x", good and theirs / ours >= suite.speedup),
+    ]
+
+
+def dumping(space: Workspace, name: str, budget: float) -> list[str]:
+    data, path = Problem(space, name, "classify", "").data, str(space.output("dump.svm"))
+
+    def timed(dump: Callable[..., object]) -> Fit:
+        start = time.perf_counter()
+        dump(*data, path)
+        return Fit(time.perf_counter() - start)
+
+    timed(margrave.dump_svmlight)  # loads the kernels
+    entrants = {dump: partial(timed, dump) for dump in (margrave.dump_svmlight, dump_svmlight_file)}
+    ours, theirs = (
+        median(f.seconds for f in fits) for fits in interleave(entrants, budget).values()
+    )
+    verdict = report.verdict(f"{DUMP_SPEEDUP}x", theirs / ours >= DUMP_SPEEDUP)
+    times = map(report.duration, (ours, theirs))
+    return [datasets.title(name), *times, report.ratio(theirs / ours), verdict]
+
+
+def main() -> None:
+    if any(name in os.environ for name in BLAS_OVERRIDES):
+        os.execve(sys.executable, sys.orig_argv, peer_variables())
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.tasks")
+    add = parser.add_argument
+    add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="the work folder")
+    add("--shared", type=Path, default=ROOT.parent / "shared", help="has data/, tools/synth.py")
+    add("--suite", nargs="+", choices=[*SUITES, "dump"], default=[*SUITES, "dump"])
+    add("--set", nargs="+")
+    add("--cap", type=float, default=30, help="the seconds that no peer's fit may exceed")
+    add("--budget", type=float, default=2, help="the seconds after which repeats stop")
+    args = parser.parse_args()
+    space = Workspace(args.work.resolve(), args.shared.resolve())
+    header = ["Set", "Loss", "Margrave", "Fastest peer", "Its setting", "Speed-up", "Target"]
+    for suite in (SUITES[name] for name in args.suite if name in SUITES):
+        chosen = [each for each in suite.problems if not args.set or each[0] in args.set]
+        rows = [contest(Problem(space, *each), suite, args.cap, args.budget) for each in chosen]
+        print(report.table(suite.title, header, rows), flush=True)
+    if "dump" in args.suite:
+        rows = [dumping(space, name, args.budget) for name in ("news20", "letter")]
+        header = ["Set", "Margrave", "scikit-learn", "Speed-up", "Target"]
+        print(report.table("`dump_svmlight`", header, rows))
+
+
+if __name__ == "__main__":
+    main()
