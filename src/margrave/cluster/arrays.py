@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import dask
 import numpy as np
 from distributed import Client, Future
 
@@ -41,7 +42,7 @@ def row_blocks(data: Any, *columns: Any) -> list[tuple]:
 
 
 def _cut(column: Any, lengths: tuple[int, ...]) -> Sequence[Any]:
-    import dask.array
+    from dask.array import from_array
 
     if column is None:
         return [None] * len(lengths)
@@ -49,7 +50,7 @@ def _cut(column: Any, lengths: tuple[int, ...]) -> Sequence[Any]:
         raise OptionError("on a cluster, a matrix's labels and weights must be arrays")
     if not is_dask_array(column):
         column = column.tocsr() if hasattr(column, "tocsr") else np.atleast_1d(column)
-        column = dask.array.from_array(column, -1, asarray=False)
+        column = from_array(column, -1, asarray=False)
     if np.isnan(column.shape).any():
         column = column.copy().compute_chunk_sizes()
     check_count(sum(lengths), column.shape[0], "labels or weights")
@@ -61,16 +62,14 @@ def hand_out(client: Client, crew: Crew, blocks: list[tuple]) -> list[list[Futur
     ends = []
     for at, (start, stop) in enumerate(even_ranges(len(blocks), len(crew))):
         last: list[Future] = []
-        for block in client.compute([_as_one(block) for block in blocks[start:stop]]):
+        for block in computed(client, blocks[start:stop]):
             last = [crew.submit(at, _add_block, after=[block, *last])]
         ends.append(last)
     return ends
 
 
-def _as_one(block: tuple) -> Any:
-    import dask
-
-    return dask.delayed(tuple)(list(block))
+def computed(client: Client, blocks: list[tuple]) -> list[Future]:
+    return client.compute([dask.delayed(tuple)(list(block)) for block in blocks])
 
 
 def _add_block(desk: Desk, block: tuple, *_: Any) -> None:
