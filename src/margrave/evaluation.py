@@ -3,16 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from margrave.data.label_sets import LabelSets
 from margrave.data.labels import Classes, number_of
+from margrave.data.matrix_chunks import checked_grades, column_of
 from margrave.data.sources import is_paths
+from margrave.data.tags import translated
 from margrave.errors import DataError, OptionError
 from margrave.metrics import Evaluation, Tally
 from margrave.prediction import Reading, winners
+from margrave.task_metrics import (
+    CUT_OFFS,
+    LabelSetTally,
+    MultilabelEvaluation,
+    RegressionEvaluation,
+    ResidualTally,
+)
 
 if TYPE_CHECKING:
     from margrave.model import Model
@@ -21,7 +32,7 @@ if TYPE_CHECKING:
 _OF_RANKERS = ("qid", "per_file_qids", "k", "gain", "empty_queries", "memory", "work_dir")
 
 
-def evaluate(model: Model, data: Any, y: Any, **options: Any) -> Evaluation | RankEvaluation:
+def evaluate(model: Model, data: Any, y: Any, **options: Any) -> Any:
     if y is None and isinstance(data, tuple) and len(data) == 2 and not is_paths(data):
         data, y = data
     if is_paths(data) and (y is not None or options.get("qid") is not None):
@@ -32,9 +43,16 @@ def evaluate(model: Model, data: Any, y: Any, **options: Any) -> Evaluation | Ra
     for name in options:
         if name not in _OF_RANKERS:
             raise OptionError(f"evaluate has no option {name!r}")
-        if model.task != "rank":
-            raise OptionError(f"{name} applies to a ranker, and this model is a classifier")
-    return (_of_ranker if model.task == "rank" else _of_classifier)(model, data, y, how, **options)
+        if model.task != "rank" and (name, model.task) != ("k", "multilabel"):
+            takers = "a ranker" + " or a multi-label model" * (name == "k")
+            kind = "regressor" if model.task == "regress" else "classifier"
+            raise OptionError(f"{name} applies to {takers}, and this model is a {kind}")
+    measures: dict[str, Any] = {
+        "rank": _of_ranker,
+        "multilabel": _of_label_sets,
+        "regress": _of_regressor,
+    }
+    return measures.get(model.task, _of_classifier)(model, data, y, how, **options)
 
 
 def _of_classifier(model: Model, data: Any, y: Any, how: Reading, **_: Any) -> Evaluation:
@@ -51,13 +69,49 @@ def _of_classifier(model: Model, data: Any, y: Any, how: Reading, **_: Any) -> E
     return tally.result()
 
 
+def _of_label_sets(
+    model: Model, data: Any, y: Any, how: Reading, k: Any = CUT_OFFS
+) -> MultilabelEvaluation:
+    tally, labels = LabelSetTally(model.classes.names, k), _FileLabels(model.classes)
+    values = np.zeros(2, np.int64)
+    for rows, scores, chunk, spellings in model.predictor.batches(data, how, multilabel=True):
+        if chunk is None:
+            sets = LabelSets(y, len(scores))
+            if sets.is_indicator and len(sets.classes) != model.lanes:
+                raise DataError(
+                    f"y has {len(sets.classes)} columns but the model has {model.lanes} labels"
+                )
+            tags = sets.tags()
+            if not sets.is_indicator:
+                tags = translated(tags, labels.numbers(sets.classes.spellings_for(model.classes)))
+        else:
+            assert chunk.tags is not None
+            tags = translated(chunk.tags, labels.numbers(spellings))
+        tally.add(tags, scores)
+        values += model.predictor.count_unseen_values(rows)
+    _check_rows(tally.rows)
+    return tally.result(labels.unseen, _unseen_share(values))
+
+
+def _of_regressor(model: Model, data: Any, y: Any, how: Reading) -> RegressionEvaluation:
+    tally, values = ResidualTally(), np.zeros(2, np.int64)
+    for rows, scores, chunk, _ in model.predictor.batches(data, how, grades=True):
+        targets = (
+            checked_grades(column_of(y, len(scores), "labels")) if chunk is None else chunk.grades
+        )
+        assert targets is not None
+        tally.add(targets, scores[:, 0])
+        values += model.predictor.count_unseen_values(rows)
+    _check_rows(tally.rows)
+    return tally.result(_unseen_share(values))
+
+
 def _of_ranker(
     model: Model, data: Any, y: Any, how: Reading, qid: Any = None, per_file_qids: bool = False,
     memory: Any = None, work_dir: Any = None, **conventions: Any,
 ) -> RankEvaluation:  # fmt: skip
     from margrave.data.budget import Budget
     from margrave.data.disk import Disk
-    from margrave.data.matrix_chunks import checked_grades, column_of
     from margrave.data.queries.index import records_of
     from margrave.options import Options
     from margrave.rank_metrics import Conventions, RankTally
@@ -77,7 +131,11 @@ def _of_ranker(
             tally.add(records_of(chunk.grades, chunk.qids, scores[:, 0], told, per_file_qids))
         values += model.predictor.count_unseen_values(rows)
     _check_rows(tally.rows)
-    return tally.result(float(values[1] / max(values[0], 1)))
+    return tally.result(_unseen_share(values))
+
+
+def _unseen_share(values: np.ndarray) -> float:
+    return float(values[1] / max(values[0], 1))
 
 
 def _check_rows(rows: int) -> None:
@@ -98,20 +156,29 @@ class _FileLabels:
 
     def __init__(self, classes: Classes) -> None:
         self._classes = classes
-        self._class_of_spelling = np.empty(0, np.int32)
-        self._unseen_names: dict[object, str] = {}
+        self._numbers = np.empty(0, np.int32)
+        self._unseen_numbers: dict[object, int] = {}
+        self.unseen: list[str] = []  # the labels that training never saw, as first spelled
+
+    def numbers(self, spellings: Sequence[str]) -> np.ndarray:
+        """The class of each spelling. Unseen labels are numbered on from the last class."""
+        if new := spellings[len(self._numbers) :]:
+            matches = self._classes.match_spellings(new)
+            for at in np.flatnonzero(matches < 0):
+                matches[at] = self._number_unseen(new[at])
+            self._numbers = np.append(self._numbers, matches)
+        return self._numbers
 
     def match(self, labels: np.ndarray, spellings: list[str]) -> tuple[np.ndarray, Counter[str]]:
-        """Each row's class number, and the rows of each label that training never saw."""
-        if new := spellings[len(self._class_of_spelling) :]:
-            matches = self._classes.match_spellings(new)
-            self._class_of_spelling = np.append(self._class_of_spelling, matches)
-        truth = self._class_of_spelling[labels]
-        unseen: Counter[str] = Counter()
-        for label, rows in Counter(labels[truth < 0].tolist()).items():
-            unseen[self._first_spelling(spellings[label])] += rows
-        return truth, unseen
+        """Each row's class number or -1, and the rows of each label that training never saw."""
+        truth, known = self.numbers(spellings)[labels], len(self._classes)
+        unseen = Counter(self.unseen[number - known] for number in truth[truth >= known].tolist())
+        return np.where(truth < known, truth, -1), unseen
 
-    def _first_spelling(self, spelling: str) -> str:
+    def _number_unseen(self, spelling: str) -> int:
         number = None if self._classes.values.dtype.kind == "U" else number_of(spelling)
-        return self._unseen_names.setdefault(spelling if number is None else number, spelling)
+        key = spelling if number is None else number
+        if key not in self._unseen_numbers:
+            self._unseen_numbers[key] = len(self._classes) + len(self.unseen)
+            self.unseen.append(spelling)
+        return self._unseen_numbers[key]

@@ -69,12 +69,12 @@ class Tally:
     def result(self) -> Evaluation:
         counts = zip(self._names, self._correct, self._predicted, self._support, strict=True)
         per_class = {
-            name: _class_metrics(int(correct), int(predicted), int(support))
+            name: class_metrics(int(correct), int(predicted), int(support))
             for name, correct, predicted, support in counts
             if predicted or support
         }
         for name, support in self._unseen_labels.items():
-            per_class.setdefault(name, _class_metrics(0, 0, support))
+            per_class.setdefault(name, class_metrics(0, 0, support))
         negatives, positives = (np.frombuffer(kept, np.float32) for kept in self._scores_by_class)
         return Evaluation(
             rows=self.rows,
@@ -98,7 +98,7 @@ def roc_auc(negatives: np.ndarray, positives: np.ndarray) -> float | None:
     return sum(int(each.sum()) for each in ranks) / (2 * len(negatives) * len(positives))
 
 
-def _class_metrics(correct: int, predicted: int, support: int) -> ClassMetrics:
+def class_metrics(correct: int, predicted: int, support: int) -> ClassMetrics:
     return ClassMetrics(
         precision=_ratio(correct, predicted),
         recall=_ratio(correct, support),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -16,6 +16,7 @@ from margrave.data.features import IdTable
 from margrave.data.sources import expand, is_paths
 from margrave.data.text.reader import CHUNK_BYTES
 from margrave.errors import DataError, ModelError, OptionError
+from margrave.kernels.best import best_classes
 from margrave.kernels.rows import DenseRows, Rows
 from margrave.kernels.scoring import Scorer
 from margrave.options import PAIR_LOOPS
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from margrave.progress import Progress
 
 Output = Literal["classes", "scores", "probabilities"]
+NUMERIC_TASKS = ("rank", "regress")  # whose models give one number for each row
 
 
 class Batch(NamedTuple):
@@ -67,11 +69,7 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self._ids, self._width, self._format = model.ids, model.width, model.text_format
-        self._ranks, self._options, self._crossed = (
-            model.task == "rank",
-            model.options,
-            model.crosses,
-        )
+        self._task, self._options, self._crossed = model.task, model.options, model.crosses
         self._by_id = bool(model.crosses) or _is_by_id(model.width, len(model.ids))
         self._scorer = self._scorer_of(model)
 
@@ -89,15 +87,41 @@ class Predictor:
     def stream(
         self, output: Output, data: Any, with_ids: bool = False, **reading: Any
     ) -> Iterator[tuple[np.ndarray, Chunk | None]]:
-        """The class numbers, scores or probabilities of each batch in turn, and its chunk."""
+        """The class numbers, scores or probabilities of each batch in turn, and its chunk.
+
+        The classes of a multi-label model come as a 0/1 matrix.
+        """
         if output == "probabilities":
             self._check_probabilities()
-        convert = {"classes": winners, "scores": _per_class, "probabilities": _probabilities}
+        convert = self._converter(output)
         wanted = {"query_id": with_ids and "auto", "comments": with_ids, "need_labels": False}
+        wanted["multilabel"] = self._task == "multilabel"
         return (
-            (batch.scores if self._ranks else convert[output](batch.scores), batch.chunk)
+            (convert(batch.scores), batch.chunk)
             for batch in self.batches(data, Reading(**reading), **wanted)
         )
+
+    def _converter(self, output: Output) -> Callable[[np.ndarray], np.ndarray]:
+        """What makes an output of the lanes' scores."""
+        if self._task in NUMERIC_TASKS:
+            return np.asarray
+        if self._task == "multilabel":
+            return _OF_LABEL_SETS[output]
+        if output == "probabilities" and self._options.get("loss") == "softmax":
+            return _softmax
+        return _OF_CLASSES[output]
+
+    def top(self, data: Any, k: int, **reading: Any) -> np.ndarray:
+        """The numbers of each row's k best classes."""
+        self.check_top(k)
+        batches = self.stream("scores", data, **reading)
+        return np.concatenate([best_classes(scores, k) for scores, _ in batches])
+
+    def check_top(self, k: int) -> None:
+        if self._task in NUMERIC_TASKS:
+            raise ModelError(f"a model for the task {self._task} has no labels to take the top of")
+        if not isinstance(k, Integral) or k < 1:
+            raise OptionError(f"k must be a whole number, at least 1, not {k!r}")
 
     def collect(self, output: Output, data: Any, **reading: Any) -> np.ndarray:
         """All of `stream` as one array."""
@@ -117,11 +141,11 @@ class Predictor:
     def _check_probabilities(self) -> None:
         loss, solver, loop = map(self._options.get, ("loss", "solver", "loop"))
         sampled = solver in ("logreg", "logreg-pegasos") and loop not in PAIR_LOOPS
-        if self._ranks or not (sampled or loss == "logistic"):
-            kind = "a ranker" if self._ranks else loss or f"{solver} with the loop {loop}"
+        if self._task in NUMERIC_TASKS or not (sampled or loss in ("logistic", "softmax")):
+            kind = "a ranker" if self._task == "rank" else loss or f"{solver} with the loop {loop}"
             raise ModelError(
-                f"probabilities need a model trained with the logistic loss, not {kind}; "
-                "ask for scores instead"
+                "probabilities need a model trained with the logistic loss or softmax, "
+                f"not {kind}; ask for scores instead"
             )
 
     def _of_files(self, paths: Any, how: Reading, wanted: dict[str, Any]) -> Iterator[Batch]:
@@ -233,6 +257,35 @@ def _probabilities(scores: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore", under="ignore"):
         sigmoids = 1 / (np.exp(shift) + np.exp(shift - scores))
         return sigmoids / sigmoids.sum(axis=1, keepdims=True)
+
+
+def _softmax(scores: np.ndarray) -> np.ndarray:
+    scores = _per_class(scores)
+    with np.errstate(under="ignore"):
+        powers = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return powers / powers.sum(axis=1, keepdims=True)
+
+
+def _sigmoids(scores: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore", under="ignore"):
+        return 1 / (1 + np.exp(-scores))
+
+
+def _indicator(scores: np.ndarray) -> np.ndarray:
+    return (scores > 0).view(np.int8)
+
+
+_Converters = dict[Output, Callable[[np.ndarray], np.ndarray]]
+_OF_CLASSES: _Converters = {
+    "classes": winners,
+    "scores": _per_class,
+    "probabilities": _probabilities,
+}
+_OF_LABEL_SETS: _Converters = {
+    "classes": _indicator,
+    "scores": np.asarray,
+    "probabilities": _sigmoids,
+}
 
 
 def _count_id_zero(rows: Rows) -> int:

@@ -17,7 +17,7 @@ from margrave.options import EMPTY_QUERIES, GAINS
     type=click.IntRange(min=1),
     multiple=True,
     metavar="K",
-    help="rank: the cut-off of NDCG (repeatable).  [default: 10]",
+    help="The cut-off of NDCG or precision (repeatable).  [default: 10; multilabel: 1, 3, 5]",
 )
 @click.option(
     "--gain", type=click.Choice(GAINS), help="rank: 2^grade - 1, or grade.  [default: exponential]"
@@ -36,7 +36,8 @@ def evaluate(
 ) -> None:
     """Print MODEL's accuracy, macro-F1, per-class table and, for two classes, AUC on DATA.
 
-    Labels unseen in training count as errors. For a ranker, print NDCG, MAP, MRR and pair accuracy.
+    Labels unseen in training count as errors. For a ranker, print NDCG, MAP, MRR and pair accuracy;
+    for a multi-label model, micro- and macro-F1 and precision at k; for a regressor, RMSE, MAE, R².
 
     \b
     Examples:
@@ -55,10 +56,11 @@ def evaluate(
         print_json(result.summary())
         return
     click.echo(describe_evaluation(result))
-    if model.task == "rank":
+    if not model.classes:
         return
     lines = (
         (name, f"{line.precision:.4f}", f"{line.recall:.4f}", f"{line.f1:.4f}", f"{line.support:,}")
         for name, line in result.per_class.items()
     )
-    print_table(("Class", "Precision", "Recall", "F1", "Rows"), lines, numeric=True)
+    kind = "Label" if model.task == "multilabel" else "Class"
+    print_table((kind, "Precision", "Recall", "F1", "Rows"), lines, numeric=True)

@@ -9,10 +9,24 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from margrave.cli import common
-from margrave.cli.output import describe_certificate, describe_features, print_json, print_table
+from margrave.cli.output import (
+    describe_certificate,
+    describe_classes,
+    describe_features,
+    print_json,
+    print_table,
+)
 
 if TYPE_CHECKING:
     from margrave.model import Model
+
+# By task, the key and the heading of what features favour.
+_SIDES = {
+    "classify": ("classes", "Class"),
+    "multilabel": ("classes", "Label"),
+    "rank": ("ranking", "Rank"),
+    "regress": ("target", "Target"),
+}
 
 
 @click.command(short_help="Show a model's options, certificate and strongest features.")
@@ -40,7 +54,7 @@ def inspect(model_path: str, top: int, as_json: bool) -> None:
     if as_json:
         print_json(_summary(model, top))
         return
-    kind = "A ranker" if model.task == "rank" else f"{len(model.classes):,} classes"
+    kind = describe_classes(model)
     click.echo(f"{kind}, {describe_features(model)} in use, width {model.width:,}")
     zeros = 1 - int((model.weights != 0).sum()) / max(model.weights.size, 1)
     click.echo(f"Made from {model.text_format}; {zeros:.1%} of the weights are zero")
@@ -49,23 +63,19 @@ def inspect(model_path: str, top: int, as_json: bool) -> None:
     if certificate := model.certificate:
         click.echo(f"Trained on {certificate.rows:,} rows. {describe_certificate(certificate)}")
     summary = _summary(model, top)
-    sides = summary["ranking" if model.task == "rank" else "classes"]
+    key, heading = _SIDES[model.task]
     lines = (
         (name, f"{about['bias']:.3g}", " ".join(f"{i}:{w:.3g}" for i, w in about["strongest"]))
-        for name, about in sides.items()
+        for name, about in summary[key].items()
     )
     strongest = "slots (slot:weight)" if model.crosses else "features (id:weight)"
-    headings = "Rank" if model.task == "rank" else "Class", "Bias", f"Strongest {strongest}"
+    headings = heading, "Bias", f"Strongest {strongest}"
     print_table(headings, lines, numeric=False)
 
 
 def _summary(model: Model, top: int) -> dict[str, Any]:
-    """A ranker's lane has two sides, as that of two classes has."""
-    key, names = (
-        ("ranking", ("lower", "higher"))
-        if model.task == "rank"
-        else ("classes", model.classes.names)
-    )
+    """The lane of a ranker or a regressor has two sides, as that of two classes has."""
+    key, names = _SIDES[model.task][0], model.classes.names or ("lower", "higher")
     return {
         "task": model.task,
         "width": model.width,
@@ -79,7 +89,7 @@ def _summary(model: Model, top: int) -> dict[str, Any]:
 
 def _describe_class(model: Model, number: int, top: int) -> dict[str, Any]:
     """A class's bias, and the (id, weight) pairs of its `top` largest positive weights."""
-    lane, sign = (number, 1) if model.lanes > 1 else (0, 1 if number else -1)
+    lane, sign = (number, 1) if model.lanes == len(model.classes) else (0, 1 if number else -1)
     weights = sign * model.weights[:, lane]
     (favouring,) = (weights > 0).nonzero()
     if top < len(favouring):

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from margrave.metrics import Evaluation
     from margrave.model import Certificate, Model
     from margrave.rank_metrics import RankEvaluation
+    from margrave.task_metrics import MultilabelEvaluation, RegressionEvaluation
 
 _UNSEEN_LABELS_SHOWN = 5
 
@@ -45,6 +46,14 @@ def counted(count: int, singular: str, plural: str) -> str:
     return f"{count:,} {singular if count == 1 else plural}"
 
 
+def describe_classes(model: Model) -> str:
+    """What a model tells apart, or else what it is."""
+    if model.task == "multilabel":
+        return counted(len(model.classes), "label", "labels")
+    kinds = {"rank": "A ranker", "regress": "A regressor"}
+    return kinds.get(model.task, f"{len(model.classes):,} classes")
+
+
 def describe_features(model: Model) -> str:
     if model.crosses:
         return f"{len(model.ids):,} slots of cross products"
@@ -64,8 +73,16 @@ def describe_certificate(certificate: Certificate) -> str:
 
 
 def describe_evaluation(result: Any) -> str:
-    """An `Evaluation` or a `RankEvaluation` in words."""
-    lines = (_ranking_lines if hasattr(result, "ndcg") else _classifying_lines)(result)
+    """The evaluation of any task in words."""
+    by_figure: dict[str, Any] = {
+        "ndcg": _ranking_lines,
+        "rmse": _regression_lines,
+        "micro_f1": _multilabel_lines,
+        "accuracy": _classifying_lines,
+    }
+    lines = next(lines_of(result) for name, lines_of in by_figure.items() if hasattr(result, name))
+    if unseen := getattr(result, "unseen_labels", None):
+        lines.append(_describe_unseen(unseen))
     if result.unseen_feature_share:
         share = f"{100 * result.unseen_feature_share:.3g}%"
         lines.append(f"Feature ids unseen in training, ignored: {share} of the non-zero values")
@@ -85,17 +102,33 @@ def _ranking_lines(result: RankEvaluation) -> list[str]:
     ]
 
 
+def _regression_lines(result: RegressionEvaluation) -> list[str]:
+    return [
+        f"Tested on {counted(result.rows, 'row', 'rows')}: "
+        f"RMSE {result.rmse:.6g}, MAE {result.mae:.6g}, R² {result.r2:.4f}"
+    ]
+
+
+def _multilabel_lines(result: MultilabelEvaluation) -> list[str]:
+    precisions = "".join(f", precision@{k} {value:.4f}" for k, value in result.precision.items())
+    return [
+        f"Tested on {counted(result.rows, 'row', 'rows')}: "
+        f"micro-F1 {result.micro_f1:.4f}, macro-F1 {result.macro_f1:.4f}{precisions}"
+    ]
+
+
 def _classifying_lines(result: Evaluation) -> list[str]:
     auc = "" if result.auc is None else f", AUC {result.auc:.4f}"
-    lines = [
+    return [
         f"Tested on {counted(result.rows, 'row', 'rows')}: "
         f"accuracy {result.accuracy:.2%}, macro-F1 {result.macro_f1:.4f}{auc}"
     ]
-    if result.unseen_labels:
-        names = list(result.unseen_labels)
-        shown = ", ".join(names[:_UNSEEN_LABELS_SHOWN])
-        if len(names) > _UNSEEN_LABELS_SHOWN:
-            shown += f" and {len(names) - _UNSEEN_LABELS_SHOWN:,} more"
-        rows = counted(sum(result.unseen_labels.values()), "row", "rows")
-        lines.append(f"Labels unseen in training, counted as errors: {shown} ({rows})")
-    return lines
+
+
+def _describe_unseen(rows_by_label: dict[str, int]) -> str:
+    names = list(rows_by_label)
+    shown = ", ".join(names[:_UNSEEN_LABELS_SHOWN])
+    if len(names) > _UNSEEN_LABELS_SHOWN:
+        shown += f" and {len(names) - _UNSEEN_LABELS_SHOWN:,} more"
+    rows = counted(sum(rows_by_label.values()), "row", "rows")
+    return f"Labels unseen in training, counted as errors: {shown} ({rows})"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -24,7 +25,13 @@ if TYPE_CHECKING:
     help="Where to write.  [default: standard output]",
 )
 @click.option("--scores", is_flag=True, help="Write every class's score, under a header.")
-@click.option("--probabilities", is_flag=True, help="Likewise, a logistic model's probabilities.")
+@click.option("--probabilities", is_flag=True, help="Likewise, for logistic or softmax models.")
+@click.option(
+    "--top",
+    type=click.IntRange(min=1),
+    metavar="K",
+    help="Write the K best labels, the best first; as label:value with either of the above.",
+)
 @click.option("--with-ids", is_flag=True, help="Add each row's qid and comment, after tabs.")
 @common.reading_options
 @common.quiet_option
@@ -34,26 +41,26 @@ def predict(
     output: str,
     scores: bool,
     probabilities: bool,
+    top: int | None,
     with_ids: bool,
     quiet: bool,
     **reading: Any,
 ) -> None:
-    """Write MODEL's label for each row of DATA, one a line, in order. A ranker writes scores.
+    """Write MODEL's label for each row of DATA, one a line, in order.
 
+    A multi-label model writes labels joined by commas, and a regressor or a ranker writes numbers.
     The rows may carry dummy labels, or none.
 
     \b
     Examples:
       margrave predict news.model news.test -o labels.txt
       margrave predict news.model - --scores < news.test
+      margrave predict tags.model tags.test --top 5
       margrave predict search.model queries.svm --with-ids
     """
     if scores and probabilities:
         raise click.UsageError("choose --scores or --probabilities, not both")
 
-    import numpy as np
-
-    from margrave.cli.number_text import format_rows
     from margrave.cli.progress import showing_progress
     from margrave.data.sources import expand
     from margrave.files import atomic_output, check_output, is_standard_output
@@ -63,12 +70,14 @@ def predict(
     check_output(output, [model_path, *expand(data)])
     model = load(model_path, state=False)
     threads = reading["threads"] or available_cores()
-    scores = scores or model.task == "rank"
-    kind: Output = "probabilities" if probabilities else "scores" if scores else "classes"
+    if top:
+        model.predictor.check_top(top)
+    valued = scores or probabilities or not model.classes
+    kind: Output = "probabilities" if probabilities else "scores" if valued or top else "classes"
     names = [name.encode(errors="surrogateescape") for name in model.classes.names]
-    label_lines = np.array([name + b"\n" for name in names], dtype=object)
+    lines_of = _formatter(names, top, valued, threads)
     header = b"\t".join(names + [b"qid", b"comment"] * with_ids) + b"\n"
-    if kind == "classes" or model.task == "rank":
+    if top or not valued or not names:
         header = b""
 
     # Bars would be drawn over predictions that reach the same terminal.
@@ -80,12 +89,36 @@ def predict(
         for batch, chunk in batches:
             stream.write(header)  # held back until now, so that bad input writes nothing
             header = b""
-            if kind == "classes":
-                text: list[Any] = [b"".join(label_lines[batch].tolist())]
-            else:
-                text = format_rows(batch, threads)
+            text = lines_of(batch)
             stream.writelines([_with_ids(b"".join(text), chunk)] if with_ids and chunk else text)
             stream.flush()
+
+
+def _formatter(
+    names: list[bytes], top: int | None, valued: bool, threads: int
+) -> Callable[[Any], list[memoryview]]:
+    """What turns a batch of predictions into lines."""
+    import numpy as np
+
+    from margrave.cli.number_text import format_lists, format_rows
+    from margrave.data.tags import Tags, as_tags, tags_of_indicator
+    from margrave.data.text.writing import Names
+    from margrave.kernels.best import best_classes
+
+    spelled = Names.of(names)
+
+    def lines_of(batch: np.ndarray) -> list[memoryview]:
+        if top:
+            best = best_classes(batch, top)
+            tags = Tags.of_counts(np.full(len(best), best.shape[1]), best.ravel())
+            values = np.take_along_axis(batch, best, 1) if valued else np.empty(0)
+            return [format_lists(tags, spelled, values)]
+        if valued:
+            return format_rows(batch, threads)
+        tags = as_tags(batch) if batch.ndim == 1 else tags_of_indicator(batch)
+        return [format_lists(tags, spelled, np.empty(0))]
+
+    return lines_of
 
 
 def _with_ids(text: bytes, chunk: Chunk) -> bytes:

@@ -6,12 +6,15 @@ import click
 
 from margrave.cli import common
 from margrave.cli.output import counted
-from margrave.options import Options
+from margrave.options import TASKS
 
 
 @click.command(short_help="Parse data once into a binary store.")
 @common.data_argument
 @click.option("-o", "--output", required=True, metavar="STORE", help="The store file to write.")
+@click.option(
+    "--task", type=click.Choice(TASKS), help="Needed for lists of labels and real-valued targets."
+)
 @click.option("--blocks", type=int, metavar="M", help="The blocks for --solver block.")
 @common.text_options
 @common.memory_option
@@ -26,10 +29,10 @@ def split(data: tuple[str, ...], output: str, quiet: bool, **options: Any) -> No
       margrave train parts.store -o parts.model -C 10
     """
     from margrave.cli.progress import showing_progress
-    from margrave.data.store.splitting import write_store
+    from margrave.data.store.splitting import store_options, write_store
     from margrave.files import is_standard_output
 
     with showing_progress(quiet) as progress:
-        rows = write_store(data, output, Options(solver="block", **options), progress, True)
+        rows = write_store(data, output, store_options(**options), progress, True)
     done = f"Wrote {counted(rows, 'row', 'rows')} to {click.format_filename(output)}"
     click.echo(done, err=is_standard_output(output))

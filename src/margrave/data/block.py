@@ -1,10 +1,12 @@
 """A block: rows with their classes and weights."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from margrave.data.buffer import take_rows
+from margrave.data.tags import Tags as Tags
+from margrave.data.tags import take_labels
 from margrave.kernels.rows import Rows
 
 PACK_ROWS = 8  # the most rows in a pack of float64
@@ -20,13 +22,6 @@ class Block(NamedTuple):
     length: int
     classes: np.ndarray  # float32, padded; the targets in regression
     weights: np.ndarray  # float32, padded
-
-
-class Tags(NamedTuple):
-    """Row i has the classes from offsets[i] to offsets[i + 1]."""
-
-    offsets: np.ndarray  # int64
-    classes: np.ndarray  # int32
 
 
 class TaggedBlock(NamedTuple):
@@ -48,4 +43,14 @@ def padded(values: np.ndarray) -> np.ndarray:
 def take(block: Block, chosen: np.ndarray) -> Block:
     """The rows numbered in `chosen` (uint32), in that order."""
     classes, weights = padded(block.classes.take(chosen)), padded(block.weights.take(chosen))
-    return Block(take_rows(block.rows, chosen), len(chosen), classes, weights)
+    taken = Block(take_rows(block.rows, chosen), len(chosen), classes, weights)
+    return tagged(taken, take_labels(tags, chosen)) if (tags := tags_of(block)) else taken
+
+
+def tagged(block: Block, tags: Tags) -> Block:
+    """A `TaggedBlock`, which goes wherever a block does."""
+    return cast(Block, TaggedBlock(*block, tags))
+
+
+def tags_of(block: Block) -> Tags | None:
+    return getattr(block, "tags", None)

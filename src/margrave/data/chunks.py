@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
 
+from margrave.data.tags import Labels, Tags
 from margrave.kernels.memory import HUGE_PAGE, new_map
 from margrave.kernels.rows import SparseRows
 
@@ -23,9 +24,22 @@ class Chunk:
     comments: np.ndarray | None = None  # a str for each row, maybe empty, if they were asked for
     source: int = 0  # index among the reader's sources; that of the first row in joined chunks
     grades: np.ndarray | None = None  # float64 labels, in place of `labels`, if they were asked for
+    tags: Tags | None = None  # lists of indexes, in place of `labels`, if they were asked for
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def given(self) -> Labels:
+        """Whichever kind of labels the rows have."""
+        return self.tags or (self.labels if self.grades is None else self.grades)
+
+    def labelled(self, given: Labels) -> "Chunk":
+        if isinstance(given, Tags):
+            return replace(self, tags=given)
+        if given.dtype.kind == "f":
+            return replace(self, grades=given.astype(np.float64, copy=False))
+        return replace(self, labels=given)
 
 
 def runs(qids: np.ndarray) -> tuple[list[str], np.ndarray]:
@@ -42,8 +56,10 @@ def concatenate(chunks: Iterable[Chunk]) -> Chunk:
         return head[0]
     offsets, labels = _GrowingArray(np.int64), _GrowingArray(np.int32)
     ids, values = _GrowingArray(np.uint32), _GrowingArray(np.float32)
+    grades = _GrowingArray(np.float64)
+    tag_offsets, tags = _GrowingArray(np.int64), _GrowingArray(np.int32)
     offsets.extend(np.zeros(1, dtype=np.int64))
-    qids, comments, grades, weights, width = [], [], [], [], 0
+    qids, comments, weights, width = [], [], [], 0
     for chunk in chain(head, chunks):
         offsets.extend(chunk.rows.offsets[1:] + len(ids))
         ids.extend(chunk.rows.ids)
@@ -56,7 +72,10 @@ def concatenate(chunks: Iterable[Chunk]) -> Chunk:
         if chunk.qids is not None:
             qids.append(chunk.qids)
         if chunk.grades is not None:
-            grades.append(chunk.grades)
+            grades.extend(chunk.grades)
+        if chunk.tags:
+            tag_offsets.extend(chunk.tags.offsets[min(len(tag_offsets), 1) :] + len(tags))
+            tags.extend(chunk.tags.classes)
         width = max(width, chunk.width)
     rows = SparseRows(offsets.finish(), ids.finish(), values.finish())
     return Chunk(
@@ -67,7 +86,8 @@ def concatenate(chunks: Iterable[Chunk]) -> Chunk:
         _among_ones(weights, len(labels)) if weights else None,
         np.concatenate(comments) if comments else None,
         head[0].source if head else 0,
-        np.concatenate(grades) if grades else None,
+        grades.finish() if len(grades) else None,
+        Tags(tag_offsets.finish(), tags.finish()) if len(tag_offsets) else None,
     )
 
 

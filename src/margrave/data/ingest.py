@@ -10,10 +10,12 @@ from margrave.data.buffer import looks_dense, take_rows
 from margrave.data.chunks import Chunk, concatenate
 from margrave.data.numbering import FEATURE_BYTES, Numbering
 from margrave.data.store.writer import StoreWriter
+from margrave.data.tags import tag_count
 from margrave.kernels.memory import HUGE_PAGE
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
 
 _HELD_ROW_BYTES = 16  # an offset, a label and a weight
+TAG_BYTES = 16  # a held tag's label, its class, and counting them
 _SLACK = 4 * HUGE_PAGE  # each growing array ends in a part of a page
 
 
@@ -48,6 +50,8 @@ class Intake:
         for chunk in self.remaining:
             yield chunk
             size += 8 * len(chunk.rows.ids) + self._row_bytes * len(chunk)
+            if (given := chunk.given) is not chunk.labels:
+                size += 8 * len(chunk) + TAG_BYTES * tag_count(given)
             if size + self.numbering.peak_bytes > self._budget.reading_room:
                 return
         self.ended = True

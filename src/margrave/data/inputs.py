@@ -12,8 +12,9 @@ from margrave.data.chunks import Chunk
 from margrave.data.disk import Disk
 from margrave.data.sources import Paths, display_name, expand, is_paths
 from margrave.data.store.reader import Store, is_store
+from margrave.data.tags import as_tags, translated
 from margrave.data.text.formats import TextFormat, choose, open_reader
-from margrave.data.text.spellings import BadLabel, grade_of
+from margrave.data.text.spellings import grades_of
 from margrave.data.weighting import checked_row_weights, weight_array
 from margrave.errors import DataError
 
@@ -42,6 +43,11 @@ def format_of(
     if remembered is None and (store := next(filter(is_store, sources), None)):
         remembered = TextFormat(**Store.open(store, Disk(None)).header["format"])
     return choose(sources, format, bits, interactions, remembered)
+
+
+def label_options(task: str | None) -> dict[str, Any]:
+    """The options with which a reader gives a task's labels."""
+    return {"grades": task in ("rank", "regress"), "multilabel": task == "multilabel"}
 
 
 def open_store(source: str, text_format: TextFormat, disk: Disk) -> Store:
@@ -104,12 +110,18 @@ class _WithStores:
         wanted = bool(option("query_id")), bool(option("comments"))
         chunks = store.chunks(option("chunk_bytes", MIB), option("on_progress"), *wanted)
         chunks = takewhile(lambda _: not self._stopped, chunks)
-        if not (store.has_qids if option("grades") == "auto" else option("grades")):
+        if not option("need_labels", True):
+            return chunks
+        graded = store.has_qids if option("grades") == "auto" else option("grades")
+        numbers = graded or (store.task == "regress" and option("any_labels"))
+        store.check_task("multilabel" if option("multilabel") else "regress" if numbers else None)
+        if store.task == "regress":
+            return chunks
+        if option("multilabel"):
+            chunks = (replace(chunk, tags=as_tags(chunk.given)) for chunk in chunks)
+        if not graded:
             return self._relabelled(chunks, store.spellings)
-        try:
-            grades = np.array([grade_of(spelling) for spelling in store.spellings])
-        except BadLabel as error:
-            raise DataError(f"{source}: {error}") from None
+        grades = grades_of(store.spellings, source)
         return (replace(chunk, grades=grades.take(chunk.labels)) for chunk in chunks)
 
     def _check_qids(self, chunk: Chunk, source: str) -> None:
@@ -124,7 +136,8 @@ class _WithStores:
         for chunk in chunks:
             if new := spellings[len(numbers) - 1 :]:
                 numbers = np.insert(numbers, -1, [self._number(spelling) for spelling in new])
-            yield replace(chunk, labels=numbers.take(chunk.labels))
+            tags = chunk.tags and translated(chunk.tags, numbers)
+            yield replace(chunk, labels=numbers.take(chunk.labels), tags=tags)
 
     def _number(self, spelling: str) -> int:
         if spelling not in self._numbers:

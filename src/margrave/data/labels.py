@@ -21,7 +21,8 @@ EXACT_IN_FLOAT = 2**53
 
 MAX_CLASSES = 100_000
 MAX_FRACTIONAL_CLASSES = 100
-REAL_VALUED = "these look like real-valued targets, not classes"
+REAL_VALUED = "these look like real-valued targets, which need --task regress"
+_LISTS = "several labels a row need the task multilabel"
 
 
 def number_of(spelling: str) -> int | float | None:
@@ -96,7 +97,11 @@ class Classes:
 
     def places_of(self, other: "Classes") -> np.ndarray:
         """The class here of each of the other's, or -1."""
-        return self.match_spellings(other._spellings(self.values.dtype.kind == "U"))
+        return self.match_spellings(other.spellings_for(self))
+
+    def spellings_for(self, other: "Classes") -> tuple[str, ...]:
+        """These classes, spelled to be matched with the other's."""
+        return self._spellings(other.values.dtype.kind == "U")
 
     def _spellings(self, as_text: bool) -> tuple[str, ...]:
         """Among numbers, False and True are 0 and 1."""
@@ -115,10 +120,13 @@ class Classes:
 
     def match_array(self, y: ArrayLike) -> np.ndarray:
         """The class of each label, or -1."""
-        values, places = _distinct(_checked(y))
+        values, places = distinct(checked_labels(y))
         if values.dtype.kind == "b" and self.values.dtype.kind != "U":
             values = values.astype(np.int64)
-        return self.match_spellings([_spell(value) for value in values]).take(places)
+        return self.match_spellings([spell(value) for value in values]).take(places)
+
+
+NO_CLASSES = Classes((), np.empty(0))
 
 
 def lane_count(classes: int, task: str | None = None) -> int:
@@ -148,16 +156,16 @@ def classes_of_spellings(
 
 def classes_of_array(y: ArrayLike) -> tuple[Classes, np.ndarray]:
     """The classes in an array of labels, and the class of each row."""
-    values, places = _distinct(_checked(y))
+    values, places = distinct(checked_labels(y))
     return _classes_of_values(values, len(places)), places
 
 
 def classes_in_slices(y: np.ndarray, step: int) -> Classes:
     """The classes of `classes_of_array`, found in constant memory."""
-    values, _ = _distinct(_checked(y[:step]))
+    values, _ = distinct(checked_labels(y[:step]))
     for start in range(step, len(y), step):
         if len(values) <= MAX_CLASSES:
-            values = np.union1d(values, _distinct(_checked(y[start : start + step], start))[0])
+            values = np.union1d(values, distinct(checked_labels(y[start : start + step], start))[0])
     return _classes_of_values(values, len(y))
 
 
@@ -168,24 +176,25 @@ def _classes_of_values(values: np.ndarray, rows: int) -> Classes:
             raise DataError(f"y has {fractions} different labels that are not whole; {REAL_VALUED}")
     if len(values) > MAX_CLASSES:
         raise DataError(f"y has more than {MAX_CLASSES:,} different labels; {REAL_VALUED}")
-    return Classes(tuple(_spell(value) for value in values), values)
+    return Classes(tuple(spell(value) for value in values), values)
 
 
-def _spell(value: Any) -> str:
+def spell(value: Any) -> str:
     whole = isinstance(value, float | np.floating) and value % 1 == 0
     return str(int(value) if whole else value)
 
 
-def _checked(y: ArrayLike, first_row: int = 0) -> np.ndarray:
+def checked_labels(y: ArrayLike, first_row: int = 0) -> np.ndarray:
     """One label a row, as numbers, booleans or str; objects only for very large integers."""
     try:
         labels = np.asarray(y)
     except ValueError:
-        raise DataError("y must hold one label for each row, not lists of labels") from None
+        raise DataError("y must hold one label for each row, not lists; " + _LISTS) from None
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1:
-        raise DataError(f"y must hold one label for each row, but has shape {labels.shape}")
+        hint = f"; {_LISTS}" * (labels.ndim == 2)
+        raise DataError(f"y must hold one label for each row, but has shape {labels.shape}{hint}")
     if labels.dtype.kind in "OT":
         labels = _from_objects(labels.tolist(), first_row)
     if labels.dtype.kind == "S":
@@ -210,15 +219,17 @@ def _from_objects(labels: list[Any], first_row: int) -> np.ndarray:
         if not isinstance(label, str | int) and not (
             isinstance(label, float) and math.isfinite(label)
         ):
-            raise DataError(f"y[{row}] is {label!r}; labels must be strings or finite numbers")
+            listed = isinstance(label, list | tuple | set | frozenset | np.ndarray)
+            rule = _LISTS if listed else "labels must be strings or finite numbers"
+            raise DataError(f"y[{row}] is {label!r}; {rule}")
     if any(issubclass(kind, str) for kind in kinds):
-        return np.array([_spell(label) for label in labels], dtype=str)
+        return np.array([spell(label) for label in labels], dtype=str)
     if all(isinstance(label, bool) for label in labels):
         return np.array(labels, dtype=bool)
     return array_of_numbers(labels)
 
 
-def _distinct(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def distinct(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted distinct labels, and each row's place among them."""
     if labels.dtype.kind in "biuf" and len(labels):
         low, high = int(labels.min()), int(labels.max())

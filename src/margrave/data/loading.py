@@ -11,31 +11,36 @@ from margrave.data.budget import Budget
 from margrave.data.chunks import Chunk
 from margrave.data.dataset import Dataset, ResidentDataset, Shape
 from margrave.data.disk import Disk
-from margrave.data.ingest import Intake, entry_bytes, in_best_layout
+from margrave.data.ingest import TAG_BYTES, Intake, entry_bytes, in_best_layout
 from margrave.data.inputs import (
     Reader,
     all_weights,
     check_count,
     format_of,
+    label_options,
     open_paths,
     open_store,
     with_weights,
 )
+from margrave.data.label_sets import LabelSets
 from margrave.data.labels import (
+    NO_CLASSES,
     REAL_VALUED,
     Classes,
     classes_of_array,
     classes_of_spellings,
     looks_real_valued,
 )
-from margrave.data.matrix_chunks import MatrixChunks
+from margrave.data.matrix_chunks import MatrixChunks, checked_grades, column_of
 from margrave.data.sources import display_name, expand, is_paths
 from margrave.data.store.reader import Store, is_store
 from margrave.data.store.streamed import StreamedDataset
 from margrave.data.store.writer import StoreWriter
 from margrave.data.survey import Columns, compact, measure
+from margrave.data.tags import Labels, tag_count
 from margrave.data.text.formats import TextFormat
-from margrave.data.weighting import Tally, Weighting, weigh
+from margrave.data.text.spellings import grades_of
+from margrave.data.weighting import Tally, Weighting, weigh, weigh_tags, weigh_targets
 from margrave.errors import DataError, OptionError
 from margrave.options import Options
 from margrave.progress import Progress
@@ -44,6 +49,7 @@ _ROW_BYTES = 40  # a resident row's offset, label, class and weights, and findin
 COLUMN_BYTES = 12  # a feature's id, twice, and its position
 
 # The classes, and the class of each label. A stream knows those that have come so far.
+# Regression has no classes, and gives each label's number.
 FindClasses = Callable[[], tuple[Classes, np.ndarray]]
 
 
@@ -125,7 +131,8 @@ class Loader:
     def spool(self, intake: Intake, held: list[Chunk], find: FindClasses) -> Store:
         """Write what was held, and the rest of a stream, to a temporary store."""
         file = self.disk.temporary()
-        writer = StoreWriter(file.append, self.budget.piece_bytes, self.options.blocks)
+        options = self.options
+        writer = StoreWriter(file.append, self.budget.piece_bytes, options.blocks, options.task)
         intake.store(writer, held, lambda: {"spellings": [""] * len(find()[1])})
         return Store(file)
 
@@ -176,7 +183,7 @@ class Loader:
     def _open(self, sources: list[str], matrix: Any, y: Any, weights: Any, prompt: bool) -> Stream:
         task = self.options.task
         if matrix is not None:
-            slices = MatrixChunks(matrix, y, self.budget)
+            slices = MatrixChunks(matrix, y, self.budget, task)
             stream = Stream(slices, lambda: (slices.classes, np.arange(len(slices.classes))), None)
         else:
             reader = open_paths(
@@ -185,10 +192,10 @@ class Loader:
                 self.disk,
                 threads=self.budget.reading_threads(self.threads),
                 chunk_bytes=self.budget.piece_bytes,
-                query_id=task != "classify" and "auto",
-                grades=task == "rank" if task else "auto",
+                query_id=task in (None, "rank") and "auto",
                 prompt=prompt,
                 on_progress=self.progress.reading,
+                **(label_options(task) if task else {"grades": "auto"}),
             )
             stream = Stream(reader, lambda: self._classes_of(reader.spellings), reader)
         if weights is None:
@@ -199,25 +206,41 @@ class Loader:
         """A store as it is, unless its rows are better off in memory."""
         store = open_store(source, self.format, self.disk)
         self._refuse_qids(store.has_qids)
+        store.check_task(self.options.task)
         streamed = self._streamed(store, lambda: self._classes_of(store.spellings))
         shape = streamed.data.shape
-        size = 8 * shape.entries + _ROW_BYTES * shape.rows
+        size = 8 * shape.entries + self._label_bytes(shape.rows, int(store.tag_counts.sum()))
         fits = size <= self.budget.reading_room and self._fits(size, shape, streamed.weighting)
         return None if fits and self.options.solver != "online" else streamed
 
     def _load_matrix(self, matrix: Any, y: Any, weights: Any) -> TrainingSet | None:
         """A matrix in its own memory, if there is room to solve there."""
-        if not self.can_hold(matrix, _ROW_BYTES):
+        count = matrix.shape[0]
+        sets = LabelSets(y, count) if self.options.task == "multilabel" else None
+        label_bytes = self._label_bytes(count, sets.count if sets else 0)
+        if not self.can_hold(matrix, label_bytes // count):
             return None
-        size = conversion_bytes(matrix) + _ROW_BYTES * matrix.shape[0]
+        size = conversion_bytes(matrix) + label_bytes
         rows: Any
         rows, width = as_rows(matrix, self.threads)
-        classes, labels = classes_of_array(y)
-        check_count(rows.size(), len(labels), "labels")
-        given = all_weights(weights, rows.size())
-        weighting = self._weigh(classes, np.arange(len(classes)), Tally.of(labels, given, 0))
+        classes, labels = (sets.classes, sets.tags()) if sets else self._one_each(y, count)
+        given = all_weights(weights, count)
+        weighting = self._weigh(classes, np.arange(len(classes)), Tally.of(labels, given, 0), count)
         rows, columns = compact(rows, width, self.threads)
-        return self._resident(Chunk(rows, labels, None, width, given), weighting, columns, size)
+        chunk = Chunk(rows, np.broadcast_to(-1, count), None, width, given).labelled(labels)
+        return self._resident(chunk, weighting, columns, size)
+
+    def _one_each(self, y: Any, rows: int) -> tuple[Classes, Labels]:
+        if self.options.task == "regress":
+            return NO_CLASSES, checked_grades(column_of(y, rows, "labels"))
+        classes, labels = classes_of_array(y)
+        check_count(rows, len(labels), "labels")
+        return classes, labels
+
+    def _label_bytes(self, rows: int, tags: int) -> int:
+        """What resident rows take beside their entries. Targets and tags need 16 bytes more."""
+        more = 16 * (self.options.task in ("multilabel", "regress"))
+        return (_ROW_BYTES + more) * rows + TAG_BYTES * tags
 
     def _load_stream(self, stream: Stream) -> TrainingSet:
         intake, find = Intake(stream.chunks, self.budget), stream.find_classes
@@ -230,11 +253,13 @@ class Loader:
 
     def _keep(self, chunk: Chunk, ids: np.ndarray, find: FindClasses) -> TrainingSet | None:
         """Rows that are all in memory as a training set, if there is room to solve there."""
-        weighting = self._weigh(*find(), Tally.of(chunk.labels, chunk.weights, 0))
-        rows: Any = in_best_layout(chunk.rows, len(ids), self.budget.spare * 7 // 8, _ROW_BYTES)
+        weighting = self._weigh(*find(), Tally.of(chunk.given, chunk.weights, 0), len(chunk))
+        label_bytes = self._label_bytes(len(chunk), tag_count(chunk.given))
+        room = self.budget.spare * 7 // 8 - label_bytes
+        rows: Any = in_best_layout(chunk.rows, len(ids), room, 0)
         if rows is None:
             return None
-        size = entry_bytes(rows) + _ROW_BYTES * len(chunk)
+        size = entry_bytes(rows) + label_bytes
         return self._resident(replace(chunk, rows=rows), weighting, Columns.of_numbered(ids), size)
 
     def _resident(
@@ -244,9 +269,7 @@ class Loader:
         if not self._fits(size, shape, weighting):
             return None
         room = self.budget.spare - size - COLUMN_BYTES * shape.features
-        data = ResidentDataset(
-            weighting.block(chunk.rows, chunk.labels, chunk.weights), shape, room
-        )
+        data = ResidentDataset(weighting.block(chunk.rows, chunk.given, chunk.weights), shape, room)
         return TrainingSet(data, weighting, columns, chunk.width, self.format)
 
     def _fits(self, size: int, shape: Shape, weighting: Weighting) -> bool:
@@ -254,7 +277,8 @@ class Loader:
         return size <= self.budget.spare and shape.rows < 2**32 and self.options.solver != "block"
 
     def _streamed(self, store: Store, find: FindClasses) -> TrainingSet:
-        weighting, columns = self._weigh(*find(), store.tally), Columns.of_numbered(store.ids)
+        weighting = self._weigh(*find(), store.tally, int(store.directory["rows"].sum()))
+        columns = Columns.of_numbered(store.ids)
         room = self.budget.spare - COLUMN_BYTES * columns.features
         data = StreamedDataset.of(
             store, weighting, self.disk, room, self.budget.piece_bytes, self.options.seed
@@ -262,13 +286,21 @@ class Loader:
         return TrainingSet(data, weighting, columns, store.width, self.format)
 
     def _classes_of(self, spellings: list[str]) -> tuple[Classes, np.ndarray]:
+        if self.options.task == "regress":
+            return NO_CLASSES, grades_of(spellings, self.name)
         classes, class_of_label = classes_of_spellings(spellings)
         values = classes.values  # readers refuse these too, except from a store of queries
         if values.dtype.kind == "f" and looks_real_valued(int(np.count_nonzero(values % 1))):
             raise DataError(f"{self.name} holds grades; {REAL_VALUED}")
         return classes, class_of_label
 
-    def _weigh(self, classes: Classes, class_of_label: np.ndarray, tally: Tally) -> Weighting:
+    def _weigh(
+        self, classes: Classes, class_of_label: np.ndarray, tally: Tally, rows: int
+    ) -> Weighting:
+        if self.options.task == "regress":
+            return weigh_targets(class_of_label, tally, self.name)
+        if self.options.task == "multilabel":
+            return weigh_tags(classes, class_of_label, tally, rows, self.name)
         return weigh(
             classes, class_of_label, tally, self.options.class_weight, self.name, self.known
         )

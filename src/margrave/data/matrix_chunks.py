@@ -1,7 +1,6 @@
 """A matrix and its columns of labels as a stream of chunks, converted a few rows at a time."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,20 @@ from margrave.data.budget import MIB, ROW_BYTES, Budget
 from margrave.data.buffer import nonzeros
 from margrave.data.chunks import Chunk
 from margrave.data.inputs import check_count
-from margrave.data.labels import Classes, classes_in_slices
+from margrave.data.label_sets import LabelSets
+from margrave.data.labels import NO_CLASSES, Classes, classes_in_slices
+from margrave.data.tags import Labels
 from margrave.data.text.spellings import LARGEST_GRADE
 from margrave.errors import DataError
 
 _ENTRIES_AT_ONCE = 1 << 16
 
 
-def matrix_slices(matrix: Any, budget: Budget) -> Iterator[tuple[slice, Chunk]]:
+def matrix_slices(
+    matrix: Any, budget: Budget, label_bytes: int = 0
+) -> Iterator[tuple[slice, Chunk]]:
     """Chunks without labels, and the rows that they hold."""
-    row_bytes = ROW_BYTES + 8 * matrix.size // matrix.shape[0]
+    row_bytes = ROW_BYTES + (8 * matrix.size + label_bytes) // matrix.shape[0]
     step = max(1, budget.piece_bytes // row_bytes)
     for first, slab in _slabs(matrix, max(1, max(4 * MIB, budget.spare // 32) // row_bytes)):
         for start in range(0, slab.shape[0], step):
@@ -57,19 +60,27 @@ def _csr_rows(matrix: Any, start: int, stop: int) -> Any:
 
 
 class MatrixChunks:
-    """A matrix with labels that are classes."""
+    """A matrix with classes, sets of labels or targets, as the task has them."""
 
-    def __init__(self, matrix: Any, y: Any, budget: Budget) -> None:
-        self._matrix, self._y, self._budget = (
-            matrix,
-            column_of(y, matrix.shape[0], "labels"),
-            budget,
-        )
-        self.classes: Classes = classes_in_slices(self._y, budget.piece_bytes // 8)
+    def __init__(self, matrix: Any, y: Any, budget: Budget, task: str | None = None) -> None:
+        self._matrix, self._budget, self._label_bytes = matrix, budget, 0
+        self._labels_of: Callable[[slice], Labels]
+        self.classes: Classes = NO_CLASSES
+        if task == "multilabel":
+            sets = LabelSets(y, matrix.shape[0])
+            self.classes, self._labels_of = sets.classes, sets.tags
+            self._label_bytes = 8 * sets.count
+            return
+        column = column_of(y, matrix.shape[0], "labels")
+        if task == "regress":
+            self._labels_of = lambda part: checked_grades(column[part], part.start)
+        else:
+            self.classes = classes_in_slices(column, budget.piece_bytes // 8)
+            self._labels_of = lambda part: self.classes.match_array(column[part])
 
     def __iter__(self) -> Iterator[Chunk]:
-        for part, chunk in matrix_slices(self._matrix, self._budget):
-            yield replace(chunk, labels=self.classes.match_array(self._y[part]))
+        for part, chunk in matrix_slices(self._matrix, self._budget, self._label_bytes):
+            yield chunk.labelled(self._labels_of(part))
 
 
 def column_of(values: Any, rows: int, name: str) -> np.ndarray:
@@ -85,9 +96,9 @@ def column_of(values: Any, rows: int, name: str) -> np.ndarray:
 
 
 def checked_grades(y: np.ndarray, first_row: int = 0) -> np.ndarray:
-    grades = numeric_array(y, "a ranker's y")
+    grades = numeric_array(y, "y")
     if grades.dtype.kind not in "biuf":
-        raise DataError(f"a ranker's y must hold numbers, not {grades.dtype}")
+        raise DataError(f"y must hold numbers for this task, not {grades.dtype}")
     grades = grades.astype(np.float64)
     if not (fine := abs(grades) <= LARGEST_GRADE).all():
         raise DataError(f"y[{first_row + fine.argmin()}] is NaN, infinite or beyond float32")

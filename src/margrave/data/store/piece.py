@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margrave.data.tags import Labels, Tags
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
 
 SIGNATURE = b"\x89Margrave store\n"  # a store's first bytes
@@ -35,23 +36,34 @@ class Record(NamedTuple):
     id_bytes: int
     weighted: int
 
+    @property
+    def untagged_size(self) -> int:
+        offsets = (self.rows + 1) * bool(self.id_bytes)
+        return 4 * ((2 + self.weighted) * self.rows + offsets) + (4 + self.id_bytes) * self.entries
+
+    @property
+    def tags(self) -> int:
+        """Tags take the bytes that nothing else does."""
+        return (self.size - self.untagged_size) // 4
+
     def sections(self) -> list[tuple[str, int]]:
-        """The type and length of the labels, weights, places, offsets, values and ids."""
+        """The type and length of the labels, weights, tags, places, offsets, values and ids."""
         sparse = bool(self.id_bytes)
         return [
             ("<i4", self.rows),
             ("<f4", self.rows * self.weighted),
+            ("<i4", self.tags),
             ("<u4", self.rows),
             ("<u4", (self.rows + 1) * sparse),
             ("<f4", self.entries),
             ("<u2" if self.id_bytes == 2 else "<u4", self.entries * sparse),
         ]
 
-    def size_of(self, sections: int = 6) -> int:
+    def size_of(self, sections: int = 7) -> int:
         """The bytes of the first so many sections."""
         return sum(int(dtype[-1]) * length for dtype, length in self.sections()[:sections])
 
-    def split(self, content: np.ndarray, sections: int = 6) -> list[np.ndarray]:
+    def split(self, content: np.ndarray, sections: int = 7) -> list[np.ndarray]:
         """The first so many sections, as views of the piece's bytes."""
         arrays, at = [], 0
         for dtype, length in self.sections()[:sections]:
@@ -60,15 +72,23 @@ class Record(NamedTuple):
         return arrays
 
 
+def decode_labels(words: np.ndarray, tags: np.ndarray, task: str | None) -> Labels:
+    """A row's word is its count of tags, its target or its label, by the store's task."""
+    if task == "multilabel":
+        return Tags.of_counts(words, tags)
+    return words.view("<f4") if task == "regress" else words
+
+
 class Piece(NamedTuple):
-    labels: np.ndarray  # int32 index into the store's spellings
+    labels: Labels  # float32 targets, or indexes into the store's spellings
     weights: np.ndarray | None
     places: np.ndarray  # where each row stood in its run
     rows: Rows  # features by number; offsets and ids are as narrow as they are stored
 
     @classmethod
-    def decode(cls, record: Record, content: np.ndarray) -> "Piece":
-        labels, weights, places, offsets, values, ids = record.split(content)
+    def decode(cls, record: Record, content: np.ndarray, task: str | None = None) -> "Piece":
+        words, weights, tags, places, offsets, values, ids = record.split(content)
+        labels = decode_labels(words, tags, task)
         rows: Rows = SparseRows(offsets, ids, values)
         if not record.id_bytes:
             rows = DenseRows(values.reshape(record.rows, record.features))
@@ -77,7 +97,11 @@ class Piece(NamedTuple):
     def encode(self, record: Record) -> np.ndarray:
         content = np.empty(record.size_of(), np.uint8)
         offsets, ids = self.rows[:2] if isinstance(self.rows, SparseRows) else (None, None)
-        given = self.labels, self.weights, self.places, offsets, self.rows.values.reshape(-1), ids
+        if isinstance(self.labels, Tags):
+            words, tags = np.diff(self.labels.offsets), self.labels.classes
+        else:
+            words, tags = self.labels.view(np.int32), None
+        given = words, self.weights, tags, self.places, offsets, self.rows.values.reshape(-1), ids
         for section, array in zip(record.split(content), given, strict=True):
             if len(section):
                 section[:] = array
@@ -85,10 +109,20 @@ class Piece(NamedTuple):
 
     def is_sound(self, record: Record, spellings: int) -> bool:
         """Whether kernels, which check nothing, can be given these rows."""
-        if not 0 <= self.labels.min() <= self.labels.max() < spellings:
+        if not _are_sound(self.labels, spellings):
             return False
         if isinstance(self.rows, DenseRows):
             return True
         offsets, ids, _ = self.rows
         rising = offsets[0] == 0 and offsets[-1] == len(ids) and (offsets[:-1] <= offsets[1:]).all()
         return bool(rising and (not len(ids) or ids.max() < record.features))
+
+
+def _are_sound(labels: Labels, spellings: int) -> bool:
+    if isinstance(labels, Tags):
+        offsets, labels = labels
+        if offsets[-1] != len(labels) or (offsets[1:] < offsets[:-1]).any():
+            return False
+    if labels.dtype.kind == "f":
+        return bool(np.isfinite(labels).all())
+    return not len(labels) or bool(0 <= labels.min() <= labels.max() < spellings)

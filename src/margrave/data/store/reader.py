@@ -21,12 +21,14 @@ from margrave.data.disk import Disk, File
 from margrave.data.store import provenance
 from margrave.data.store.notes import Note, NoteReader, decode_note
 from margrave.data.store.piece import RECORD, SIGNATURE, Piece, Record
+from margrave.data.tags import Labels, join_labels, tag_count, take_labels
 from margrave.data.weighting import Tally
 from margrave.errors import DataError
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
 from margrave.threads import even_ranges
 
-VERSION = 1
+VERSION = 2  # that of stores for `OWN_TASKS`; all others are as in version 1
+OWN_TASKS = {"multilabel": "lists of labels", "regress": "real-valued targets"}
 OPENING = struct.Struct("<16sq")  # the signature and the version
 CLOSING = struct.Struct("<qqqQ")  # the counts of features, pieces and header bytes; their checksum
 _MOST_SPANS = 16
@@ -58,6 +60,17 @@ class Store:
             raise DataError(f"the store {path} is stale: {change}; run `margrave split` again")
         return store
 
+    def check_task(self, task: str | None) -> None:
+        """A store of classes serves any task that its labels suit, and others only their own."""
+        if self.task not in (None, task):
+            raise DataError(
+                f"the store {self.file.name} holds {OWN_TASKS[self.task]}, for --task {self.task}; "
+                "for another task, split the data again"
+            )
+
+    def decode(self, number: int, content: np.ndarray) -> Piece:
+        return Piece.decode(self.record(number), content, self.task)
+
     def record(self, number: int) -> Record:
         return Record(*self.directory[number].item())
 
@@ -69,7 +82,7 @@ class Store:
         if checksum(content.data) != record.checksum:
             raise self._damaged()
         if not self._checked[number]:
-            if not Piece.decode(record, content).is_sound(record, len(self.spellings)):
+            if not self.decode(number, content).is_sound(record, len(self.spellings)):
                 raise self._damaged()
             self._checked[number] = True
         return content
@@ -79,34 +92,37 @@ class Store:
         qids: bool = False, comments: bool = False,
     ) -> Iterator[Chunk]:  # fmt: skip
         """The rows in their first order, with their own ids, as a text reader would give them."""
-        buffer, first = RowBuffer(*map(int, self._run_sizes()[1].max(axis=1))), 0
+        buffer, first = RowBuffer(*map(int, self._run_sizes()[1][:2].max(axis=1))), 0
         notes = self._note_reader(qids, comments)
         for numbers, span in self._spans(2 * RUN_PIECES * chunk_bytes):
             labels, weights, order = self._gather(numbers, *span, buffer)
             if report:
                 report(*(int(self.directory["size"][:end].sum()) for end in (numbers.stop, None)))
-            step = -(-len(order) // (1 + 8 * buffer.rows.values.size // chunk_bytes))
+            step = -(
+                -len(order)
+                // (1 + 8 * (buffer.rows.values.size + tag_count(labels)) // chunk_bytes)
+            )
             while len(order):
                 chosen, order = np.split(order, [notes.alike(first, step)])
                 own = cast(SparseRows, take_rows(buffer.rows, chosen))
                 self.ids.take(own.ids, out=own.ids)
                 given = None if weights is None else weights.take(chosen)
-                chunk = Chunk(own, labels.take(chosen), None, self.width, given)
-                yield notes.added_to(chunk, first)
+                chunk = Chunk(own, np.full(len(chosen), -1, np.int32), None, self.width, given)
+                yield notes.added_to(chunk.labelled(take_labels(labels, chosen)), first)
                 first += len(chosen)
 
     def _run_sizes(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each run's first piece, and its rows and entries."""
+        """Each run's first piece, and its rows, entries and tags."""
         starts = np.flatnonzero(np.diff(self.directory["run"], prepend=-1))
-        counts = np.stack([self.directory["rows"], self.directory["entries"]])
+        counts = np.stack([self.directory["rows"], self.directory["entries"], self.tag_counts])
         return starts, np.add.reduceat(counts, starts, axis=1)
 
     def _spans(self, room: int) -> Iterator[tuple[range, tuple[int, int]]]:
         """Each run's pieces, once for each span of its rows if it was made with more `room`."""
         starts, sizes = self._run_sizes()
         runs = pairwise([*starts, len(self.directory)])
-        for run, (rows, entries) in zip(runs, sizes.T.tolist(), strict=True):
-            count = -(-(8 * entries + ROW_BYTES * rows) // room)
+        for run, (rows, entries, tags) in zip(runs, sizes.T.tolist(), strict=True):
+            count = -(-(8 * (entries + tags) + ROW_BYTES * rows) // room)
             for span in even_ranges(rows, min(count, rows, _MOST_SPANS)):
                 yield range(*run), span
 
@@ -130,19 +146,21 @@ class Store:
 
     def _gather(
         self, numbers: range, first: int, end: int, buffer: RowBuffer
-    ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+    ) -> tuple[Labels, np.ndarray | None, np.ndarray]:
         """Put a span of a run in `buffer`. Returns its labels, weights and first order."""
         buffer.length, columns = 0, []
         content = np.empty(self.directory["size"][numbers.start : numbers.stop].max(), np.uint8)
         for number in numbers:
-            piece = Piece.decode(self.record(number), self.read(number, content))
+            piece = self.decode(number, self.read(number, content))
             kept = np.flatnonzero((first <= piece.places) & (piece.places < end)).astype(np.uint32)
             offsets, ids, values = self._in_id_order(piece.rows)
             usual = SparseRows(np.asarray(offsets, np.int64), np.asarray(ids, np.uint32), values)
             buffer.append_chosen(usual, kept)
-            weights = np.ones(len(piece.labels)) if piece.weights is None else piece.weights
-            columns.append((piece.labels[kept], weights[kept].astype("f4"), piece.places[kept]))
-        labels, weights, places = map(np.concatenate, zip(*columns, strict=True))
+            weights = np.ones(len(piece.places), "f4") if piece.weights is None else piece.weights
+            columns.append(
+                [take_labels(each, kept) for each in (piece.labels, weights, piece.places)]
+            )
+        labels, weights, places = map(join_labels, zip(*columns, strict=True))
         order = np.zeros(len(places), np.uint32)
         order.put(places - first, np.arange(len(places)), mode="clip")
         return labels, None if piece.weights is None else weights, order
@@ -179,8 +197,15 @@ class Store:
         self.has_qids = bool(self.header["qids"])
         at, table_size, table_checksum = map(int, self.header["notes"])
         self._notes = at, table_size, table_checksum
-        rows, weights, heaviest = self.header["tally"]
-        self.tally = Tally(np.array(rows), np.array(weights), heaviest)
+        rows, weights, *figures = self.header["tally"]
+        self.tally = Tally(np.array(rows), np.array(weights), *figures)
+        self.task: str | None = self.header.get("task")
+        self.tag_counts = np.array([self.record(number).tags for number in range(pieces)])
+        most_tags = size * (self.task == "multilabel")
+        if self.task not in (None, *OWN_TASKS):
+            raise self._damaged()
+        if not 0 <= self.tag_counts.min() <= self.tag_counts.max() <= most_tags:
+            raise self._damaged()
         for record in map(self.record, range(pieces)):
             whole = record.size == record.size_of() and 0 < record.at <= start - record.size
             if not whole or min(record.rows - 1, record.entries, features - record.features) < 0:

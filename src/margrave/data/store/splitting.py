@@ -8,7 +8,7 @@ from typing import Any
 
 from margrave.data.budget import Budget
 from margrave.data.ingest import Intake
-from margrave.data.inputs import format_of, open_paths
+from margrave.data.inputs import format_of, label_options, open_paths
 from margrave.data.sources import Paths, expand, is_paths
 from margrave.data.store.provenance import Watch
 from margrave.data.store.reader import is_store
@@ -24,6 +24,7 @@ def split(
     data: Paths,
     output: PathLike,
     *,
+    task: str | None = None,
     blocks: int | None = None,
     memory: int | str | None = None,
     threads: int | None = None,
@@ -34,11 +35,17 @@ def split(
 ) -> int:
     """Parse text files once into a store, which can then stand for them. Returns the row count.
 
-    `blocks` is the number that the solver block will use.
+    `blocks` is the number that the solver block will use. The `task` is needed for lists of
+    labels (multilabel) and for real-valued targets (regress).
     """
     text: Any = {"format": format, "bits": bits, "interactions": interactions}
-    options = Options(solver="block", blocks=blocks, memory=memory, threads=threads, **text)
+    options = store_options(task, blocks=blocks, memory=memory, threads=threads, **text)
     return write_store(data, output, options, progress or Progress(), whole_process=False)
+
+
+def store_options(task: str | None, **options: Any) -> Options:
+    """Any store keeps its qids, so ranking needs no store of its own."""
+    return Options(solver="block", task=None if task == "rank" else task, **options)
 
 
 def write_store(
@@ -67,10 +74,11 @@ def write_store(
         query_id="auto",
         comments=True,
         on_progress=progress.reading,
+        **label_options(options.task),
     )
     with atomic_output(output) as stream:
         writer = StoreWriter(
-            lambda part: stream.write(part.data), budget.piece_bytes, options.blocks
+            lambda part: stream.write(part.data), budget.piece_bytes, options.blocks, options.task
         )
         known = {"format": asdict(text_format), "spellings": reader.spellings}  # a growing list
         Intake(reader, budget).store(writer, [], lambda: known | {"sources": watch.record()})

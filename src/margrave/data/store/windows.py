@@ -2,14 +2,16 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from margrave.data.block import Block
 from margrave.data.buffer import RowBuffer
-from margrave.data.store.piece import Piece
+from margrave.data.store.piece import Piece, decode_labels
 from margrave.data.store.reader import Store
+from margrave.data.tags import Labels, join_labels, label_range
 from margrave.data.weighting import Weighting
 from margrave.kernels.memory import mapped
 from margrave.threads import read_ahead
@@ -51,16 +53,16 @@ class PieceCache:
                 self._kept[number], self._free = content, self._free - record.size
             else:
                 content = self.store.read(number, self._scratch)
-        return Piece.decode(record, content)
+        return Piece.decode(record, content, self.store.task)
 
-    def labels_and_weights(self, number: int) -> tuple[np.ndarray, np.ndarray | None]:
+    def labels_and_weights(self, number: int) -> tuple[Labels, np.ndarray | None]:
         """Those of `piece`, without reading its rows."""
         record = self.store.record(number)
         if (content := self._kept.get(number)) is None:
-            content = self._scratch[: record.size_of(2)]
+            content = self._scratch[: record.size_of(3)]
             self.store.file.read(record.at, content)
-        labels, weights = record.split(content, 2)
-        return labels, weights if record.weighted else None
+        words, weights, tags = record.split(content, 3)
+        return decode_labels(words, tags, self.store.task), weights if record.weighted else None
 
 
 class WindowReader:
@@ -80,15 +82,17 @@ class WindowReader:
 
     def _fill(self, buffer: RowBuffer, pieces: np.ndarray, with_rows: bool) -> Window:
         starts = np.append(0, np.cumsum(self._cache.store.directory["rows"][pieces]))
-        labels, weights = np.empty(starts[-1], np.int32), np.ones(starts[-1], np.float32)
+        labels, weights = [], np.ones(starts[-1], np.float32)
         buffer.length = 0
-        for number, start in zip(pieces.tolist(), starts.tolist(), strict=False):
+        for number, (start, stop) in zip(pieces.tolist(), pairwise(starts.tolist()), strict=True):
             if with_rows:
                 own_labels, own_weights, _, rows = self._cache.piece(number)
                 buffer.append(rows)
             else:
                 own_labels, own_weights = self._cache.labels_and_weights(number)
-            labels[start : start + len(own_labels)] = own_labels
+            labels.append(label_range(own_labels, 0, stop - start))
             if own_weights is not None:
-                weights[start : start + len(own_labels)] = own_weights
-        return Window(self._weighting.block(buffer.rows, labels, weights), pieces, starts)
+                weights[start:stop] = own_weights
+        joined = join_labels(labels)
+        del labels
+        return Window(self._weighting.block(buffer.rows, joined, weights), pieces, starts)

@@ -14,8 +14,9 @@ from margrave.data.chunks import Chunk
 from margrave.data.disk import bytes_of
 from margrave.data.store.notes import NOTE, Note, encode_note
 from margrave.data.store.piece import RECORD, SIGNATURE, Piece, Record
-from margrave.data.store.reader import CLOSING, OPENING, VERSION
+from margrave.data.store.reader import CLOSING, OPENING, OWN_TASKS, VERSION
 from margrave.data.survey import sample_moments
+from margrave.data.tags import Labels, join_labels, label_range, tag_count, take_labels
 from margrave.data.weighting import Tally
 from margrave.kernels.memory import mapped
 from margrave.kernels.random import permutation, subkey
@@ -30,44 +31,54 @@ class StoreWriter:
     """
 
     def __init__(
-        self, write: Callable[[np.ndarray], object], piece_bytes: int, blocks: int | None
-    ) -> None:
+        self, write: Callable[[np.ndarray], object], piece_bytes: int, blocks: int | None,
+        task: str | None = None,
+    ) -> None:  # fmt: skip
+        self.rows = 0  # those written so far
+        self._task = task if task in OWN_TASKS else None
         self._write, self._blocks, self._size = write, blocks, 0
         self._run_bytes = RUN_PIECES * piece_bytes
         self._run_pieces = RUN_PIECES + -RUN_PIECES % (blocks or 1)
         most_rows = self._run_bytes // ROW_BYTES
         self._run = RowBuffer(most_rows, self._run_bytes // 8)
-        self._labels = mapped((most_rows,), np.int32)
+        self._labels: list[Labels] = []  # of the run
+        self._tags = 0
         self._weights = mapped((most_rows,), np.float32)
         self._directory: list[np.ndarray] = []  # an array for each run
         self._notes = bytearray()  # their table
         self._features, self._has_qids = 0, False
         self._largest, self._moments = 0.0, np.zeros(3)
         self._tally = Tally(np.zeros(0), np.zeros(0), 0.0)
-        self._emit(np.frombuffer(OPENING.pack(SIGNATURE, VERSION), np.uint8))
-
-    @property
-    def rows(self) -> int:
-        """Those written so far."""
-        return int(self._tally.rows.sum())
+        self._emit(np.frombuffer(OPENING.pack(SIGNATURE, VERSION if self._task else 1), np.uint8))
 
     def add(self, chunk: Chunk, features: int) -> None:
         """Add rows. `features` have been numbered so far."""
         self._features, start, offsets = features, 0, chunk.rows.offsets
+        labels = chunk.labels if not self._task else chunk.given
+        labels = np.asarray(labels, np.float32) if self._task == "regress" else labels
         self._add_note(chunk)
         while start < len(chunk):
             run = self._run
-            room = self._run_bytes - 8 * run.rows.values.size - ROW_BYTES * run.length
-            ends = offsets[start + 1 : start + 1 + max(room, 0) // ROW_BYTES] - offsets[start]
+            room = (
+                self._run_bytes - 8 * (run.rows.values.size + self._tags) - ROW_BYTES * run.length
+            )
+            ahead = slice(start + 1, start + 1 + max(room, 0) // ROW_BYTES)
+            ends = offsets[ahead] - offsets[start]
             costs = 8 * ends + ROW_BYTES * np.arange(1, len(ends) + 1)
+            if chunk.tags:
+                costs += 8 * (chunk.tags.offsets[ahead] - chunk.tags.offsets[start])
             count = int(np.searchsorted(costs, room, "right"))
             if not count and run.length:
                 self._flush()
                 continue
             if not count:  # one row is longer than a run
-                count, self._run = 1, RowBuffer(len(self._labels), int(ends[0]))
+                count, self._run = (
+                    1,
+                    RowBuffer(len(self._weights), max(int(ends[0]), self._run_bytes // 8)),
+                )
             given, taken = slice(start, start + count), slice(run.length, run.length + count)
-            self._labels[taken] = chunk.labels[given]
+            self._labels.append(label_range(labels, given.start, given.stop))
+            self._tags += tag_count(self._labels[-1])
             self._weights[taken] = 1 if chunk.weights is None else chunk.weights[given]
             self._run.append(row_range(chunk.rows, given.start, given.stop))
             start += count
@@ -76,7 +87,7 @@ class StoreWriter:
         """Write the index: the id of each feature, the directory and the header."""
         if self._run.length:
             self._flush()
-        rows, weights, heaviest = self._tally
+        rows, weights, heaviest, squares = self._tally
         header = header | {
             "blocks": self._blocks,
             "qids": self._has_qids,
@@ -85,6 +96,9 @@ class StoreWriter:
             "largest": self._largest,
             "moments": (self._moments[:2] / self._moments[2]).tolist(),
         }
+        if self._task:
+            header["task"] = self._task
+            header["tally"].append(squares)
         text = np.frombuffer(json.dumps(header).encode(), np.uint8)
         directory, digest = np.concatenate(self._directory), xxh3_64()
         for part in map(bytes_of, (ids, directory, text)):
@@ -109,7 +123,8 @@ class StoreWriter:
 
     def _flush(self) -> None:
         rows, count, run = self._run.rows, self._run.length, len(self._directory)
-        labels, weights = self._labels[:count], self._weights[:count]
+        labels, weights = join_labels(self._labels), self._weights[:count]
+        self._labels, self._tags, self.rows = [], 0, self.rows + count
         self._tally = self._tally.plus(Tally.of(labels, weights, 0))
         self._largest = max(self._largest, largest_magnitude(rows.values))
         self._moments += count * np.append(sample_moments(rows), 1)
@@ -123,12 +138,13 @@ class StoreWriter:
         for places in shares:
             buffer.length = 0
             buffer.append_chosen(rows, places)
-            piece = Piece(labels.take(places), weights.take(places), places, buffer.rows)
+            piece = Piece(take_labels(labels, places), weights.take(places), places, buffer.rows)
             sizes = len(places), piece.rows.values.size, self._features, id_bytes, int(weighted)
             record = Record(self._size, 0, 0, run, *sizes)
+            record = record._replace(size=record.untagged_size + 4 * tag_count(piece.labels))
             content = piece.encode(record)
             checksum = xxh3_64_intdigest(content.data)
-            records.append(record._replace(size=len(content), checksum=checksum))
+            records.append(record._replace(checksum=checksum))
             self._emit(content)
         self._directory.append(np.array(records, RECORD))
         self._run.length = 0

@@ -7,6 +7,7 @@ from margrave.data.store.piece import SIGNATURE
 
 ARCHIVES = {b"\x1f\x8b": ".gz", b"BZh": ".bz2", b"\xfd7zXZ": ".xz", b"\x28\xb5\x2f\xfd": ".zst"}
 CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+UNLABELLED = "only --task multilabel allows that"
 CONTEXT_BYTES = 4096  # how much of a line, either side of the fault, is looked at
 
 

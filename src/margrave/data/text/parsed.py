@@ -23,6 +23,7 @@ class Column:
     tokens: list[bytes]  # in the order they come; empty bytes stand for a missing token
     starts: list[int]  # where each first stands in the text
     numbers: np.ndarray
+    offsets: np.ndarray | None = None  # where each row's numbers start, if rows have lists
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,11 @@ import numpy as np
 
 from margrave.data.chunks import Chunk
 from margrave.data.sources import Paths, display_name, expand, stored_size
+from margrave.data.tags import Tags, translated
 from margrave.data.text.cutting import PADDING, Cutter, LineTooLong, Piece
 from margrave.data.text.faults import BadText, line_number, not_text
 from margrave.data.text.parsed import Column, ParsedPiece
-from margrave.data.text.spellings import BadLabel, Spellings, grade_of
+from margrave.data.text.spellings import BadLabel, Spellings
 from margrave.errors import DataError, OptionError
 from margrave.threads import available_cores
 
@@ -38,6 +39,8 @@ class Wanted(NamedTuple):
     qids: bool | Literal["auto"]
     comments: bool
     loose_qids: bool
+    grades: bool | Literal["auto"]
+    multilabel: bool
 
 
 class TextReader(ABC):
@@ -48,7 +51,8 @@ class TextReader(ABC):
     altogether, and all come as -1. With `query_id=True` every row must have a qid; with "auto",
     every row or none. With `loose_qids`, any word may stand for `qid`, and a row without one has
     the qid "". `comments=True` keeps each row's comment or tag. With `grades=True`, or with "auto"
-    if the rows have qids, labels must be numbers, and come as the chunks' grades.
+    if the rows have qids, labels must be numbers, and come as the chunks' grades. With
+    `multilabel=True` a row has a list of labels, maybe empty, and these come as the chunks' tags.
     `on_progress` gets the stored bytes done and their total, if that is known.
 
     With `prompt=True` a pipe's whole lines are handed over as they arrive, and nothing is read
@@ -70,6 +74,7 @@ class TextReader(ABC):
         query_id: bool | Literal["auto"] = False,
         loose_qids: bool = False,
         grades: bool | Literal["auto"] = False,
+        multilabel: bool = False,
         comments: bool = False,
         prompt: bool = False,
         on_progress: Callable[[int, int | None], None] | None = None,
@@ -90,8 +95,8 @@ class TextReader(ABC):
         self._stopped = False
         as_classes = need_labels and not any_labels
         qids = query_id if query_id == "auto" else bool(query_id)
-        self._wanted = Wanted(need_labels, as_classes, qids, comments, loose_qids)
-        self._grades = grades
+        labelled = as_classes and not multilabel
+        self._wanted = Wanted(need_labels, labelled, qids, comments, loose_qids, grades, multilabel)
         self._spellings = Spellings(as_classes)
         self._last_fraction_place = ""
         self._lines_done: Counter[int] = Counter()  # by source
@@ -173,10 +178,14 @@ class TextReader(ABC):
                 raise parsed
             if parsed.qid_starts:
                 self._check_qids(parsed.qid_starts)
-            if parsed.labels and (self.has_qids if self._grades == "auto" else self._grades):
-                parsed.chunk.grades = _grades(parsed.labels)
+            if self._wanted.multilabel and not self._lines_done[piece.source]:
+                _refuse_table(piece)
+            if parsed.labels and parsed.labels.offsets is not None:
+                tags = Tags(parsed.labels.offsets, parsed.labels.numbers)
+                parsed.chunk.tags = translated(tags, self._number_labels(piece, parsed.labels))
             elif parsed.labels:
-                parsed.chunk.labels = self._number_labels(piece, parsed.labels)
+                numbers = self._number_labels(piece, parsed.labels)
+                parsed.chunk.labels = numbers.take(parsed.labels.numbers)
             if parsed.growth:
                 yield from self._run(parsed.growth(parsed.chunk), pool)
             elif len(parsed.chunk):
@@ -205,6 +214,7 @@ class TextReader(ABC):
                 raise BadText("the row has no qid, though earlier rows have one", start)
 
     def _number_labels(self, piece: Piece, column: Column) -> np.ndarray:
+        """The number of each of the column's distinct tokens."""
         spellings = self._spellings
         numbers, fraction_start = [], None
         for token, start in zip(column.tokens, column.starts, strict=True):
@@ -221,7 +231,7 @@ class TextReader(ABC):
             numbers.append(number)
         if fraction_start is not None:
             self._last_fraction_place = self._place_in(piece, fraction_start)
-        return np.array(numbers, dtype=np.int32).take(column.numbers)
+        return np.array(numbers, dtype=np.int32)
 
     def _place_in(self, piece: Piece, at: int) -> str:
         return self._place(piece.source, line_number(piece.text, at))
@@ -231,11 +241,8 @@ class TextReader(ABC):
         return f"{display_name(self.sources[source])}, line {line}"
 
 
-def _grades(column: Column) -> np.ndarray:
-    grades = np.empty(len(column.tokens))
-    for number, (token, start) in enumerate(zip(column.tokens, column.starts, strict=True)):
-        try:
-            grades[number] = grade_of(token.decode(errors="replace"))
-        except BadLabel as error:
-            raise BadText(str(error), start) from None
-    return grades.take(column.numbers)
+def _refuse_table(first: Piece) -> None:
+    """A CSV file would pass for lists of labels without any features."""
+    colon, bar, comma, semicolon = (first.text.find(mark, 0, first.size) for mark in b":|,;")
+    if max(colon, bar) < 0 <= max(comma, semicolon):
+        raise BadText("no row has a feature; this looks like a CSV file or another table", 0)

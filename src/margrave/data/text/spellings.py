@@ -3,6 +3,8 @@
 import math
 import re
 
+import numpy as np
+
 from margrave.data.labels import (
     MAX_CLASSES,
     NOT_FINITE,
@@ -11,6 +13,7 @@ from margrave.data.labels import (
     number_of,
 )
 from margrave.data.text.faults import quoted
+from margrave.errors import DataError
 
 LARGEST_GRADE = 3.4028234e38  # of float32
 INVISIBLE = re.compile(r"[\s\x7f\u200b\ufeff]")
@@ -66,19 +69,32 @@ class Spellings:
 def grade_of(spelling: str) -> float:
     """The number that a label spells, or BadLabel."""
     number = number_of(spelling)
+    _refuse_comma(spelling)
     if number is None or abs(number) > LARGEST_GRADE:
         cause = "is not a number" if number is None else "is too large"
         raise BadLabel(f"the label {quoted(spelling)} {cause}")
     return float(number)
 
 
-def _check_word(name: str) -> None:
-    if NOT_FINITE.fullmatch(name):
-        raise BadLabel(f"the label is {quoted(name)}; NaN and infinity cannot be labels")
+def grades_of(spellings: list[str], source: str) -> np.ndarray:
+    """The numbers that a store's labels spell."""
+    try:
+        return np.array([grade_of(spelling) for spelling in spellings])
+    except BadLabel as error:
+        raise DataError(f"{source}: {error}") from None
+
+
+def _refuse_comma(name: str) -> None:
     if "," in name:
         raise BadLabel(
             f"the label {quoted(name)} has a comma: a decimal comma must be a point, "
-            "and multi-label rows are not supported"
+            "and multi-label rows need --task multilabel"
         )
+
+
+def _check_word(name: str) -> None:
+    if NOT_FINITE.fullmatch(name):
+        raise BadLabel(f"the label is {quoted(name)}; NaN and infinity cannot be labels")
+    _refuse_comma(name)
     if INVISIBLE.search(name):
         raise BadLabel(f"the label {quoted(name)} holds an invisible character")

@@ -2,7 +2,7 @@
 
 import re
 
-from margrave.data.text.faults import bad_number, damaged, line_around, quoted
+from margrave.data.text.faults import UNLABELLED, bad_number, damaged, line_around, quoted
 from margrave.data.text.pairs import MAX_ID
 from margrave.data.text.svmlight import scan
 
@@ -22,13 +22,17 @@ def describe(text: bytearray, size: int, fault: int, at: int, feature: int) -> s
     if fault == scan.REPEATED_ID:
         return f"feature id {feature} is repeated"
     if fault == scan.NO_LABEL:
-        return f"the row has no label before {quoted(token)}"
+        return f"the row has no label before {quoted(token)}; {UNLABELLED}"
     if fault == scan.NO_QID:
         return "the row has no qid after its label"
     if fault == scan.HASH_IN_LABEL:
         return f"a '#' touches the label {quoted(token)}, which makes the whole row a comment"
     if fault == scan.TABLE_ROW or (":" not in line and re.search("[,;\t]", line.strip())):
-        return f"this looks like a CSV file or another table; {ROW_FORMAT}"
+        listed = fault == scan.TABLE_ROW and "," in token
+        hint = ", and lists of labels need --task multilabel" * listed
+        return f"this looks like a CSV file or another table; {ROW_FORMAT}{hint}"
+    if ":" not in token and re.fullmatch(rb"\s*[^\s:]+,\s+", before):
+        return f"a space stands before {quoted(token)}; a list of labels has commas alone"
     return _describe_pair(token)
 
 

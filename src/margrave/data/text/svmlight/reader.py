@@ -3,6 +3,7 @@
 from margrave.data.text import parsed
 from margrave.data.text.cutting import Piece
 from margrave.data.text.faults import BadText
+from margrave.data.text.label_scan import read_labels
 from margrave.data.text.parsed import ParsedPiece
 from margrave.data.text.reader import TextReader, Wanted
 from margrave.data.text.scanning import FAULT_AT, FAULT_ID, LINES, WIDTH, Tokens
@@ -24,20 +25,20 @@ def _parse_piece(piece: Piece, wanted: Wanted) -> ParsedPiece:
     labels = parsed.empty_tokens(lines)
     qids = parsed.empty_tokens(lines if wanted.qids else 0)
     comments = parsed.empty_tokens(lines if wanted.comments else 0)
-    rules = wanted.classes, wanted.qids is True and not wanted.loose_qids, wanted.loose_qids
+    need_qids = wanted.qids is True and not wanted.loose_qids
+    rules = wanted.classes, wanted.multilabel, need_qids, wanted.loose_qids
     count = scan_rows(text, piece.size, *rules, rows, labels, qids, comments, facts)
     if count < 0:
         at, feature = int(facts[FAULT_AT]), int(facts[FAULT_ID])
         raise BadText(describe(piece.text, piece.size, count, at, feature), at)
     chunk = parsed.unlabelled_chunk(rows, count, facts[WIDTH], piece.source)
-    column = parsed.column(piece, labels, count) if wanted.labels else None
     checked = wanted.qids and count and not wanted.loose_qids
     qid_starts = _qid_starts(labels, qids, count) if checked else {}
     if True in qid_starts or (wanted.qids and wanted.loose_qids):
         chunk.qids = parsed.short_strings(piece, qids, count)
     if wanted.comments:
         chunk.comments = parsed.remarks(piece, comments, count)
-    return ParsedPiece(chunk, column, lines, qid_starts)
+    return ParsedPiece(chunk, read_labels(piece, labels, chunk, wanted), lines, qid_starts)
 
 
 def _qid_starts(labels: Tokens, qids: Tokens, rows: int) -> dict[bool, int]:

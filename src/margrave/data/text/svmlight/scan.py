@@ -127,6 +127,7 @@ def scan_rows(
     text: np.ndarray,
     size: int,
     need_labels: bool,
+    lists: bool,
     need_qids: bool,
     loose_qids: bool,
     rows: SparseRows,
@@ -154,7 +155,7 @@ def scan_rows(
         at, count = _scan_pairs(text, skip_blanks(text, qid_stop), rows, count)
         if not _ends_row(byte_at(text, at)):
             return fault(facts, BAD_TOKEN, at)
-        if delimited and count == first:
+        if delimited and count == first and not lists:
             return fault(facts, TABLE_ROW, start)
         if need_labels and label_stop == start:
             return fault(facts, NO_LABEL, start)

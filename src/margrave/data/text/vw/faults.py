@@ -3,7 +3,7 @@
 import re
 
 from margrave.data.labels import NUMBER
-from margrave.data.text.faults import bad_number, damaged, line_around, quoted
+from margrave.data.text.faults import UNLABELLED, bad_number, damaged, line_around, quoted
 from margrave.data.text.vw import scan
 
 ROW_FORMAT = "rows must read 'label [importance] |namespace name:value ...'"
@@ -22,7 +22,7 @@ def describe(text: bytearray, size: int, fault: int, at: int) -> str:
         return OVERFLOW
     if fault == scan.NO_LABEL:
         hint = f"; {quoted(token)} touches the bar, which makes it a tag"
-        return "the row has no label" + (hint if token and token[0] != "'" else "")
+        return "the row has no label" + (hint if token and token[0] != "'" else f"; {UNLABELLED}")
     if fault == scan.BAD_HEAD:
         return _describe_head(before.lstrip(), after, token)
     if fault == scan.BAD_NAMESPACE:

@@ -8,9 +8,11 @@ import numpy as np
 
 from margrave.data.chunks import Chunk
 from margrave.data.sources import Paths
+from margrave.data.tags import label_range
 from margrave.data.text import parsed
 from margrave.data.text.cutting import Piece
 from margrave.data.text.faults import BadText
+from margrave.data.text.label_scan import read_labels
 from margrave.data.text.parsed import Column, ParsedPiece
 from margrave.data.text.reader import TextReader
 from margrave.data.text.scanning import FACT_COUNT, FAULT_AT, LINES, WIDTH
@@ -65,9 +67,8 @@ class VwReader(TextReader):
             chunk.weights = weights[:count]
         if self._wanted.comments:
             chunk.comments = parsed.remarks(piece, heads.tags, count)
-        labels = (
-            _checked(parsed.column(piece, heads.labels, count)) if self._wanted.labels else None
-        )
+        if labels := read_labels(piece, heads.labels, chunk, self._wanted):
+            _refuse_costs(labels)
         if not self._crosses:
             return ParsedPiece(chunk, labels, lines)
         source, starts = Crossing(chunk.rows, letters, self._pairs), heads.labels.starts
@@ -95,18 +96,16 @@ class VwReader(TextReader):
         if bad_row >= 0:
             raise BadText(vw_faults.OVERFLOW, int(starts[bad_row]))
         chunk = parsed.unlabelled_chunk(rows, len(sizes), facts[WIDTH], plain.source)
-        chunk.labels = plain.labels[part].copy()
+        chunk = chunk.labelled(label_range(plain.given, part.start, part.stop))
         chunk.weights = None if plain.weights is None else plain.weights[part].copy()
-        chunk.grades = None if plain.grades is None else plain.grades[part].copy()
         chunk.comments = None if plain.comments is None else plain.comments[part].copy()
         return chunk
 
 
-def _checked(labels: Column) -> Column:
+def _refuse_costs(labels: Column) -> None:
     for token, start in zip(labels.tokens, labels.starts, strict=True):
         if cause := vw_faults.describe_label(token):
             raise BadText(cause, start)
-    return labels
 
 
 def _sizes(source: Crossing, starts: np.ndarray) -> np.ndarray:
