@@ -1,6 +1,7 @@
 """Rows with any number of labels, from text to metrics."""
 
 import json
+import sys
 from functools import cache
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.metrics import accuracy_score, f1_score
-from streaming import LEAST, clouds, streamed
+from streaming import LEAST, LEAST_FOR_COMMAND, MIB, clouds, streamed, trained
 
 import margrave
 from margrave import DataError, OptionError
@@ -187,7 +188,8 @@ def test_the_commands(cli, text, tmp_path):
     assert "--task multilabel" in cli("train", store, "-o", path, status=1).stderr
     flags = "--task", "multilabel", "--loss", "logistic", "--threads", 2
     shown = cli("train", store, "-o", path, *flags, "--test", text).stdout
-    assert "5 labels" in shown and "precision@5" in shown  # noqa: PT018
+    assert "5 labels" in shown
+    assert "precision@5" in shown
     model = margrave.load(path)
     lines = [",".join(map(str, row)) for row in sets_of(model.predict(X))]
     assert "" in lines
@@ -224,3 +226,16 @@ def test_a_checkpoint_knows_its_labels(tmp_path):
     train(X, Y, loss="logistic", checkpoint=tmp_path, **TASK)
     with pytest.raises((DataError, OptionError), match="checkpoint"):
         train(X, Y[::-1], loss="logistic", checkpoint=tmp_path, **TASK)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_long_lists_stay_within_the_least_budget(tmp_path):
+    random, text = np.random.default_rng(0), tmp_path / "text"
+    lines = (
+        f"{','.join(map(str, row))} {row[0]}:1\n" for row in random.integers(16, size=(999, 30))
+    )
+    text.write_text("".join(lines) * 400)
+    flags = "--task", "multilabel", "--solver", "dual", "--passes", 1, "--test", text
+    report = trained(text, "-o", tmp_path / "model", "--memory", LEAST_FOR_COMMAND, *flags)
+    assert report["out_of_core"]
+    assert report["peak_memory"] <= 128 * MIB

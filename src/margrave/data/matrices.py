@@ -1,6 +1,7 @@
 """Whole files as SciPy matrices."""
 
 import re
+from contextlib import suppress
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
@@ -62,6 +63,10 @@ def _narrowed(rows: SparseRows, width: int) -> SparseRows:
 def _label_values(spellings: list[str]) -> np.ndarray:
     if not spellings:
         return np.array([np.nan])
+    if not re.search(r"[^-+.0-9eE]", "".join(spellings)):
+        with suppress(ValueError):  # a word such as `e`
+            if abs(values := np.fromiter(map(float, spellings), float)).max() < EXACT_IN_FLOAT:
+                return values + 0.0  # which drops the sign of -0
     numbers = [number for number in map(number_of, spellings) if number is not None]
     if len(numbers) < len(spellings):
         return np.array(spellings, dtype=str)

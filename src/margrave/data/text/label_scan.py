@@ -15,6 +15,7 @@ from margrave.data.text.scanning import Tokens
 from margrave.data.text.spellings import BadLabel, grade_of
 from margrave.kernels.jit import kernel
 
+_MANY_LABELS = 256  # distinct ones in a piece, which are then checked all at once
 _TINY = 1e-60  # `any_number` is not exact far below float32's range
 
 
@@ -28,12 +29,20 @@ def read_labels(piece: Piece, spans: Tokens, chunk: Chunk, wanted: Wanted) -> Co
     if chunk.qids is not None if wanted.grades == "auto" else wanted.grades:
         chunk.grades = _numbers(piece, spans, rows)
         return None
-    return parsed.column(piece, spans, rows)
+    column = parsed.column(piece, spans, rows)
+    if wanted.classes or len(column.tokens) < _MANY_LABELS:
+        return column
+    return replace(column, measurements=not np.isnan(_usual_numbers(piece, spans, rows)).any())
+
+
+def _usual_numbers(piece: Piece, spans: Tokens, rows: int) -> np.ndarray:
+    numbers = np.empty(rows)
+    _scan_numbers(np.frombuffer(piece.text, np.uint8), spans, numbers)
+    return numbers
 
 
 def _numbers(piece: Piece, spans: Tokens, rows: int) -> np.ndarray:
-    numbers = np.empty(rows)
-    _scan_numbers(np.frombuffer(piece.text, np.uint8), spans, numbers)
+    numbers = _usual_numbers(piece, spans, rows)
     for row in np.flatnonzero(np.isnan(numbers)):
         start, stop = int(spans.starts[row]), int(spans.stops[row])
         try:

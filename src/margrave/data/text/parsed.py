@@ -24,6 +24,7 @@ class Column:
     starts: list[int]  # where each first stands in the text
     numbers: np.ndarray
     offsets: np.ndarray | None = None  # where each row's numbers start, if rows have lists
+    measurements: bool = False  # the tokens are many, and known to be numbers
 
 
 @dataclass(frozen=True)

@@ -216,6 +216,9 @@ class TextReader(ABC):
     def _number_labels(self, piece: Piece, column: Column) -> np.ndarray:
         """The number of each of the column's distinct tokens."""
         spellings = self._spellings
+        if column.measurements:  # which seldom recur, so they are not looked up
+            spellings.names += map(bytes.decode, column.tokens)
+            return np.arange(-len(column.tokens), 0, dtype=np.int32) + len(spellings.names)
         numbers, fraction_start = [], None
         for token, start in zip(column.tokens, column.starts, strict=True):
             number = spellings.index.get(token)
