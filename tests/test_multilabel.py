@@ -6,17 +6,19 @@ from functools import cache
 
 import numpy as np
 import pytest
-from reference import blobs, objectives, optimum, train
+from reference import blobs, objectives, train
 from scipy import sparse
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score, f1_score
 from streaming import LEAST, LEAST_FOR_COMMAND, MIB, clouds, streamed, trained
 
 import margrave
 from margrave import DataError, OptionError
 from margrave.data.chunks import concatenate
-from margrave.data.inputs import open_paths
+from margrave.data.inputs import format_of, open_paths
+from margrave.data.labels import classes_of_array
 from margrave.data.tags import rows_of
 
 TASK = {"task": "multilabel"}
@@ -49,13 +51,20 @@ def text(tmp_path):
     return tmp_path / "text"
 
 
-def assert_optimal(model, X, Y, weights=1.0):
-    loss, w, b = model.options["loss"], model.coefficients(), model.bias
+def assert_optimal(model, X, Y, weights=None):
+    """Each label's objective is the certificate's, and that which LIBLINEAR reaches."""
+    w, b, weights = (
+        model.coefficients(),
+        model.bias,
+        np.ones(len(Y)) if weights is None else weights,
+    )
     assert model.certificate.converged
     for lane, y in enumerate(Y.T):
-        reached = objectives(X, y, w[[lane]], b[[lane]], loss, weights=weights)
+        peer = LogisticRegression(solver="liblinear").fit(X, y, weights)
+        best = objectives(X, y, peer.coef_, peer.intercept_, "logistic", weights=weights)
+        reached = objectives(X, y, w[[lane]], b[[lane]], "logistic", weights=weights)
         assert reached == pytest.approx(model.certificate.objectives[lane], rel=1e-5)
-        assert reached == pytest.approx(optimum(X, y, loss, weights=weights), rel=1.1e-3)
+        assert reached == pytest.approx(best, rel=1.1e-3)
 
 
 @pytest.mark.parametrize("labels", [1, 2, 5])
@@ -122,7 +131,7 @@ def test_a_bad_y_is_refused(y, cause):
 def test_lists_are_read(tmp_path, name, content, chunk_bytes):
     (path := tmp_path / name).write_bytes(content.encode())
     assert margrave.load_svmlight(path, multilabel=True)[1] == [(1, 9), (), (1, 3), (3,)]
-    crossed = margrave.data.inputs.format_of([name], interactions=["aa"] * name.count(".vw"))
+    crossed = format_of([str(path)], interactions=["aa"] * name.count(".vw"))
     reader = open_paths(path, crossed, multilabel=True, chunk_bytes=chunk_bytes)
     tags = concatenate(reader).tags
     assert rows_of(tags).tolist() == [0, 0, 2, 2, 2, 3]
@@ -182,7 +191,7 @@ def test_unseen_labels_are_missed():
         model.evaluate(X, wider)
 
 
-def test_the_commands(cli, text, tmp_path):
+def test_the_commands(cli, capfd, text, tmp_path):
     path, store, X = tmp_path / "model", tmp_path / "store", sample()[0]
     cli("split", text, "-o", store, "--task", "multilabel")
     assert "--task multilabel" in cli("train", store, "-o", path, status=1).stderr
@@ -193,9 +202,10 @@ def test_the_commands(cli, text, tmp_path):
     model = margrave.load(path)
     lines = [",".join(map(str, row)) for row in sets_of(model.predict(X))]
     assert "" in lines
-    assert cli("predict", path, store).stdout.splitlines() == lines
-    best = cli("predict", path, text, "--top", 2, "--probabilities").stdout.replace(":", ",")
-    best = np.loadtxt(best.splitlines(), delimiter=",")
+    cli("predict", path, store)
+    assert capfd.readouterr().out.splitlines() == lines
+    cli("predict", path, text, "--top", 2, "--probabilities")
+    best = np.loadtxt(capfd.readouterr().out.replace(":", ",").splitlines(), delimiter=",")
     np.testing.assert_array_equal(best[:, ::2], model.top(X, 2))
     np.testing.assert_allclose(best[:, 1], model.probabilities(X).max(axis=1), rtol=1e-5)
     report = json.loads(cli("evaluate", path, store, "--json").stdout)
@@ -205,12 +215,12 @@ def test_the_commands(cli, text, tmp_path):
     assert "be resumed" in cli("train", text, "-o", store, "--resume", path, status=2).stderr
 
 
-def test_top_serves_classes_too(cli, pets):
+def test_top_serves_classes_too(cli, capfd, pets):
     model = margrave.load(pets / "model")
     expected = model.classes.values[np.argsort(-model.scores(pets / "test"), axis=1)]
     np.testing.assert_array_equal(model.top(pets / "test", 9), expected)
-    lines = cli("predict", pets / "model", pets / "test", "--top", 2).stdout.splitlines()
-    assert lines == [",".join(row[:2]) for row in expected]
+    cli("predict", pets / "model", pets / "test", "--top", 2)
+    assert capfd.readouterr().out.splitlines() == [",".join(row[:2]) for row in expected]
 
 
 def test_a_store_of_classes_has_one_label_a_row(pets, tmp_path):
@@ -239,3 +249,12 @@ def test_long_lists_stay_within_the_least_budget(tmp_path):
     report = trained(text, "-o", tmp_path / "model", "--memory", LEAST_FOR_COMMAND, *flags)
     assert report["out_of_core"]
     assert report["peak_memory"] <= 128 * MIB
+
+
+@pytest.mark.parametrize("lanes", [1, 3])
+def test_softmax_probabilities(lanes):
+    classes, _ = classes_of_array(range(max(lanes, 2)))
+    weights = np.float32([[1, -2, 300], [0.5, 0, -1]])[:, :lanes].copy()
+    known = classes, 2, np.uint32([0, 1]), weights, np.zeros(lanes, np.float32)
+    model, X = margrave.Model(*known, {"loss": "softmax"}, None), np.eye(2)
+    np.testing.assert_allclose(model.probabilities(X), softmax(model.scores(X), axis=1), rtol=1e-5)

@@ -56,7 +56,7 @@ def assert_no_worse(model, X, y, peer, weights=1.0):
     assert proof.converged
     assert proof.objective == pytest.approx(reached, rel=1e-4)
     assert reached * (1 - proof.gap) <= theirs * (1 + 1e-4)
-    assert reached == pytest.approx(theirs, rel=3e-3)
+    assert reached == pytest.approx(theirs, rel=1e-2)  # LIBLINEAR may stop at its limit of passes
 
 
 def ridge(X, y, weights):
@@ -141,13 +141,14 @@ def test_targets_of_zero_give_weights_of_zero():
     assert model.evaluate(sample()[0], np.zeros(300)).r2 == 1
 
 
-def test_the_commands(cli, text, tmp_path):
+def test_the_commands(cli, capfd, text, tmp_path):
     (X, y), path = sample(), tmp_path / "model"
     assert "RMSE" in cli("train", text, "-o", path, "--task", "regress", "--test", text).stdout
     model = margrave.load(path)
     values = model.predict(X)
     np.testing.assert_allclose(values, X @ model.coefficients()[0] + model.bias, atol=1e-5)
-    written = np.loadtxt(cli("predict", path, text).stdout.splitlines())
+    cli("predict", path, text)
+    written = np.loadtxt(capfd.readouterr().out.splitlines())
     np.testing.assert_allclose(written, values, rtol=1e-6)
     expected = {
         "rmse": metrics.root_mean_squared_error(y, values),

@@ -109,7 +109,7 @@ class Piece(NamedTuple):
 
     def is_sound(self, record: Record, spellings: int) -> bool:
         """Whether kernels, which check nothing, can be given these rows."""
-        if not _are_sound(self.labels, spellings):
+        if not are_sound(self.labels, spellings):
             return False
         if isinstance(self.rows, DenseRows):
             return True
@@ -118,7 +118,7 @@ class Piece(NamedTuple):
         return bool(rising and (not len(ids) or ids.max() < record.features))
 
 
-def _are_sound(labels: Labels, spellings: int) -> bool:
+def are_sound(labels: Labels, spellings: int) -> bool:
     if isinstance(labels, Tags):
         offsets, labels = labels
         if offsets[-1] != len(labels) or (offsets[1:] < offsets[:-1]).any():

@@ -49,7 +49,7 @@ class Store:
         except DataError:
             raise
         except (KeyError, TypeError, ValueError) as error:
-            raise self._damaged() from error
+            raise self.damaged() from error
         self._checked = np.zeros(len(self.directory), bool)
 
     @classmethod
@@ -80,10 +80,10 @@ class Store:
         content = out[: record.size]
         self.file.read(record.at, content)
         if checksum(content.data) != record.checksum:
-            raise self._damaged()
+            raise self.damaged()
         if not self._checked[number]:
             if not self.decode(number, content).is_sound(record, len(self.spellings)):
-                raise self._damaged()
+                raise self.damaged()
             self._checked[number] = True
         return content
 
@@ -136,12 +136,12 @@ class Store:
         try:
             return decode_note(content, note.rows)
         except ValueError as error:
-            raise self._damaged() from error
+            raise self.damaged() from error
 
     def _checked_bytes(self, at: int, size: int, expected: int) -> memoryview:
         within = 0 <= size <= os.fstat(self.file.descriptor).st_size - at
         if not within or checksum(content := self._bytes(at, at + size)) != expected:
-            raise self._damaged()
+            raise self.damaged()
         return content
 
     def _gather(
@@ -185,10 +185,10 @@ class Store:
         features, pieces, header_size, self.checksum = CLOSING.unpack(self._bytes(end, size))
         start = end - 4 * features - RECORD.itemsize * pieces - header_size
         if version < 1 or min(features, pieces - 1, header_size, start - OPENING.size) < 0:
-            raise self._damaged()
+            raise self.damaged()
         index = self._bytes(start, end)
         if checksum(index) != self.checksum:
-            raise self._damaged()
+            raise self.damaged()
         self.ids = np.frombuffer(index, "<u4", features)
         self.directory = np.frombuffer(index, RECORD, pieces, self.ids.nbytes)
         self.header: dict[str, Any] = json.loads(bytes(index[len(index) - header_size :]))
@@ -203,20 +203,20 @@ class Store:
         self.tag_counts = np.array([self.record(number).tags for number in range(pieces)])
         most_tags = size * (self.task == "multilabel")
         if self.task not in (None, *OWN_TASKS):
-            raise self._damaged()
+            raise self.damaged()
         if not 0 <= self.tag_counts.min() <= self.tag_counts.max() <= most_tags:
-            raise self._damaged()
+            raise self.damaged()
         for record in map(self.record, range(pieces)):
             whole = record.size == record.size_of() and 0 < record.at <= start - record.size
             if not whole or min(record.rows - 1, record.entries, features - record.features) < 0:
-                raise self._damaged()
+                raise self.damaged()
 
     def _bytes(self, start: int, stop: int) -> memoryview:
         if start < 0:
-            raise self._damaged()
+            raise self.damaged()
         content = np.empty(stop - start, np.uint8)
         self.file.read(start, content)
         return content.data
 
-    def _damaged(self) -> DataError:
+    def damaged(self) -> DataError:
         return DataError(f"the store {self.file.name} is damaged or cut off; split the data again")

@@ -9,7 +9,7 @@ import numpy as np
 
 from margrave.data.block import Block
 from margrave.data.buffer import RowBuffer
-from margrave.data.store.piece import Piece, decode_labels
+from margrave.data.store.piece import Piece, are_sound, decode_labels
 from margrave.data.store.reader import Store
 from margrave.data.tags import Labels, join_labels, label_range
 from margrave.data.weighting import Weighting
@@ -62,7 +62,10 @@ class PieceCache:
             content = self._scratch[: record.size_of(3)]
             self.store.file.read(record.at, content)
         words, weights, tags = record.split(content, 3)
-        return decode_labels(words, tags, self.store.task), weights if record.weighted else None
+        labels = decode_labels(words, tags, self.store.task)
+        if not are_sound(labels, len(self.store.spellings)):  # no checksum covers a part of a piece
+            raise self.store.damaged()
+        return labels, weights if record.weighted else None
 
 
 class WindowReader:
