@@ -132,5 +132,5 @@ class Pile:
     def _map(self, name: str, dtype: type, count: int) -> np.ndarray:
         if not count:
             return np.empty(0, dtype)
-        with open(self._files[name].descriptor, "rb", closefd=False) as file:  # noqa: PTH123
+        with open(self._files[name].descriptor, "rb", closefd=False) as file:
             return np.memmap(file, dtype, "r", shape=(count,))

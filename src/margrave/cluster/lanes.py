@@ -12,10 +12,11 @@ import numpy as np
 from margrave.cluster import ledger
 from margrave.cluster.crew import Crew, Desk
 from margrave.cluster.shards import Shards
-from margrave.data.block import Block, TaggedBlock, Tags, padded
+from margrave.data.block import Block, padded, tagged, tags_of
 from margrave.data.buffer import nonzeros
 from margrave.data.dataset import ResidentDataset, Shape
 from margrave.data.ingest import entry_bytes, in_best_layout
+from margrave.data.tags import join_labels
 from margrave.kernels.memory import aligned_zeros
 from margrave.kernels.rows import DenseRows, SparseRows
 from margrave.options import Options
@@ -59,7 +60,9 @@ def solve(shards: Shards, crew: Crew, problem: Problem, options: Options) -> set
         problem.answers.put(group.copy(), np.ascontiguousarray(weights), np.arange(len(group)))
         problem.objectives[group], problem.bounds[group] = objectives, bounds
         gaps = relative_gaps(objectives, bounds)
-        problem.report(group, gaps, passes - problem.passes[group], shards.shape.rows * passes.max())
+        problem.report(
+            group, gaps, passes - problem.passes[group], shards.shape.rows * passes.max()
+        )
         ledger.record(problem, group)
         solvers.update(solver.split("+"))
     return solvers
@@ -94,12 +97,13 @@ def _join(desk: Desk, shape: Shape, *blocks: Any) -> None:
     rows = in_best_layout(sparse, shape.features, spare * 2 // 3, _ROW_BYTES) or sparse
     classes = padded(np.concatenate([block.classes[: block.length] for block in blocks]))
     weights = padded(np.concatenate([block.weights[: block.length] for block in blocks]))
-    whole: Any = Block(rows, shape.rows, classes, weights)
-    if isinstance(blocks[0], TaggedBlock):
-        offsets, tags = zip(*(block.tags for block in blocks), strict=True)
-        whole = TaggedBlock(*whole, Tags(_offsets(list(offsets)), np.concatenate(tags)))
+    whole = Block(rows, shape.rows, classes, weights)
+    if tags_of(blocks[0]):
+        whole = tagged(whole, join_labels([block.tags for block in blocks]))
     shape = replace(shape, dense=isinstance(rows, DenseRows), entries=rows.values.size)
-    shard.solving = ResidentDataset(whole, shape, spare - entry_bytes(rows) - _ROW_BYTES * shape.rows)
+    shard.solving = ResidentDataset(
+        whole, shape, spare - entry_bytes(rows) - _ROW_BYTES * shape.rows
+    )
 
 
 def _offsets(parts: list[np.ndarray]) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 
 from margrave.cluster.crew import Desk
 from margrave.cluster.shards import Shards
+from margrave.data.block import tags_of
 from margrave.data.buffer import nonzeros, row_range
 from margrave.data.dataset import JobSize, Sweep, Sweeps, digest_of
 from margrave.progress import Progress
@@ -65,10 +66,12 @@ def _sum_of_hashes(desk: Desk) -> int:
     ids = shard.by_feature(shard.loaded.columns.ids).astype(np.uint64) << np.uint64(32)
 
     def visit(block: Any) -> None:
-        for start, stop in even_ranges(block.length, 1 + block.rows.values.size // _ENTRIES_AT_ONCE):
+        for start, stop in even_ranges(
+            block.length, 1 + block.rows.values.size // _ENTRIES_AT_ONCE
+        ):
             rows = nonzeros(row_range(block.rows, start, stop))
             hashes = _by_row(ids[rows.ids] | rows.values.view(np.uint32), rows.offsets)
-            if tags := getattr(block, "tags", None):
+            if tags := tags_of(block):
                 offsets = tags.offsets[start : stop + 1]
                 classes = tags.classes[offsets[0] : offsets[-1]].astype(np.uint64)
                 hashes = _mixed(hashes) + _by_row(classes, offsets - offsets[0])

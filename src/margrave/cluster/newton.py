@@ -5,7 +5,7 @@ are those of one machine, however the rows are dealt. Each worker has a `PrimalT
 the client's tiles. Its weights stay zero, which leaves the penalty out of its sums.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count

@@ -44,7 +44,9 @@ def measure(model: Model, data: Any, y: Any, how: Reading, options: dict[str, An
     return reduce(lambda whole, part: whole.merged(part), parts)
 
 
-def _predict(model: Model, data: Any, _: None, how: Reading, output: Output, with_ids: bool) -> list:
+def _predict(
+    model: Model, data: Any, _: None, how: Reading, output: Output, with_ids: bool
+) -> list:
     reading = {name: getattr(how, name) for name in ("threads", "format", "ignore_id_zero")}
     batches = model.predictor.stream(output, data, with_ids, progress=how.progress, **reading)
     nothing: Any = None
@@ -71,7 +73,9 @@ def _by_part(
     def some(crew: Crew) -> list[Any]:
         chosen = parts[done : done + _PARTS_AT_ONCE * len(crew)]
         inputs = enumerate(_inputs(client, part) for part in chosen)
-        tasks = [crew.submit(n % len(crew), _work, work, arguments, *a, after=b) for n, (a, b) in inputs]
+        tasks = [
+            crew.submit(n % len(crew), _work, work, arguments, *a, after=b) for n, (a, b) in inputs
+        ]
         return list(crew.results(tasks))
 
     with connected(how.cluster, how.threads) as client, closing(Attempts(client, prepare)) as tries:

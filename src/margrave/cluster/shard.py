@@ -12,6 +12,7 @@ from distributed import get_worker
 from margrave.cluster.arrays import Pile
 from margrave.cluster.crew import Desk
 from margrave.cluster.files import naming_lines
+from margrave.data.block import tags_of
 from margrave.data.budget import MIB, Budget, available_memory
 from margrave.data.dataset import ResidentDataset, Shape
 from margrave.data.disk import Disk
@@ -73,10 +74,19 @@ class _ShardLoader(Loader):
         self.spellings = spellings
         return super()._classes_of(spellings)
 
-    def _weigh(self, classes: Classes, class_of_label: np.ndarray, tally: Tally) -> Weighting:
-        self.found = classes.values if self.spellings is None else self.spellings, tally
+    def _weigh(
+        self, classes: Classes, class_of_label: np.ndarray, tally: Tally, rows: int
+    ) -> Weighting:
+        if self.options.task == "regress":  # needs no agreement, but this shard may lack weight
+            some = tally if tally.weights.any() else tally._replace(weights=tally.rows)
+            weighting = super()._weigh(classes, class_of_label, some, rows)
+            self.found = [], tally._replace(squares=weighting.unit**2 * tally.weights.sum())
+            return weighting
         own = np.arange(len(class_of_label), dtype=np.float32)
-        return Weighting(classes, tally.rows, own, np.ones_like(own), tally.heaviest)
+        tally = tally.plus(Tally(0 * own, 0 * own, 0.0))  # with an entry for every label
+        self.found = classes.values if self.spellings is None else self.spellings, tally
+        multilabel = self.options.task == "multilabel"
+        return Weighting(classes, tally.rows, own, 1 + 0 * own, tally.heaviest, 1.0, multilabel)
 
 
 class Shard:
@@ -134,9 +144,12 @@ class Shard:
         self.features = features
         self.own = np.append(columns.positions, columns.features).astype(np.intp)  # bias last
         self.shared = np.append(places, features).astype(np.intp)
+        if self.run.options.task == "regress":
+            return
         if isinstance(data, ResidentDataset):
-            rows, length, labels, weights, *_ = data.block
-            data.block = weighting.block(rows, labels[:length].astype(np.int32), weights[:length])
+            block = data.block
+            labels = tags_of(block) or block.classes[: block.length].astype(np.int32)
+            data.block = weighting.block(block.rows, labels, block.weights[: block.length])
         else:
             data.weighting = weighting  # type: ignore[attr-defined]
         self.loaded = self.loaded._replace(weighting=weighting)

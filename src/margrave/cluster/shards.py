@@ -94,7 +94,9 @@ class Shards(Attempts):
     def _read(self, crew: Crew) -> list[Survey | None]:
         if self._blocks:
             ends = enumerate(arrays.hand_out(self._client, crew, self._blocks))
-            return list(crew.results([crew.submit(a, shard.load, [], None, after=e) for a, e in ends]))
+            return list(
+                crew.results([crew.submit(a, shard.load, [], None, after=e) for a, e in ends])
+            )
         options, surveys = self._run.options, []
         text = options.format, options.bits, options.interactions
         ((listed, self.text_format),) = crew.each([0], files.listing, self._paths, *text)
@@ -114,13 +116,14 @@ class Shards(Attempts):
     def _combine(self) -> None:
         surveys, loader = self.surveys, self._run.loader()
         loader.name = self._name
-        if self._blocks:
-            found = classes_of_array(np.concatenate([survey.labels for survey in surveys]))
+        labels: Any = [survey.labels for survey in surveys if len(survey.labels)]
+        if self._blocks and labels:
+            found = classes_of_array(np.concatenate(labels))
         else:
-            found = loader._classes_of([name for survey in surveys for name in survey.labels])
-        rows, weights, heaviest = zip(*(survey.tally for survey in surveys), strict=True)
-        tally = Tally(np.concatenate(rows), np.concatenate(weights), max(heaviest))
-        self.weighting = loader._weigh(*found, tally)
+            found = loader._classes_of([name for names in labels for name in names])
+        rows, weights, heaviest, squares = zip(*(survey.tally for survey in surveys), strict=True)
+        tally = Tally(np.concatenate(rows), np.concatenate(weights), max(heaviest), sum(squares))
+        self.weighting = loader._weigh(*found, tally, sum(s.shape.rows for s in surveys))
         ids = surveys[0].ids
         for survey in surveys[1:]:
             ids = np.union1d(ids, survey.ids)

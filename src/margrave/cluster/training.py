@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from margrave.cluster import averaging, lanes, ledger, shard
+from margrave.cluster import averaging, lanes, ledger
 from margrave.cluster.connection import connected
 from margrave.cluster.crew import Crew
 from margrave.cluster.newton import ShardedDataset
