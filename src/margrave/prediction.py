@@ -225,10 +225,10 @@ class Predictor:
         return total, int(np.count_nonzero(rows.values[self._places(rows.ids) == len(self._ids)]))
 
 
-def scoring_bytes(shape: Shape, width: int, lanes: int) -> int:
+def scoring_bytes(shape: Shape, width: int, lanes: int, chunk_bytes: int = CHUNK_BYTES) -> int:
     """About what a model and its predictor take, on text like the training data."""
     places = width if _is_by_id(width, shape.features) else shape.features
-    batch_rows = min(shape.rows, CHUNK_BYTES // (2 + 6 * shape.entries // shape.rows))
+    batch_rows = min(shape.rows, chunk_bytes // (2 + 6 * shape.entries // shape.rows))
     weights = 4 * lanes * shape.features + 12 * lanes * places + 64 * shape.features
     return weights + 8 * lanes * batch_rows
 
