@@ -164,7 +164,7 @@ class _FileLabels:
         """The class of each spelling. Unseen labels are numbered on from the last class."""
         if new := spellings[len(self._numbers) :]:
             matches = self._classes.match_spellings(new)
-            for at in np.flatnonzero(matches < 0):
+            for at in np.flatnonzero(matches < 0).tolist():
                 matches[at] = self._number_unseen(new[at])
             self._numbers = np.append(self._numbers, matches)
         return self._numbers

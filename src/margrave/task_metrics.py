@@ -51,7 +51,9 @@ class RegressionEvaluation:
 class LabelSetTally:
     def __init__(self, names: Sequence[str], k: Any = CUT_OFFS) -> None:
         cut_offs = list(k) if isinstance(k, Iterable) else [k]
-        if not cut_offs or not all(isinstance(each, Integral) and each > 0 for each in cut_offs):
+        if not cut_offs or not all(
+            isinstance(each, Integral) and int(each) > 0 for each in cut_offs
+        ):
             raise OptionError(f"k must be one or more whole numbers, at least 1, not {k!r}")
         self.rows = self._right_sets = 0
         self._names, self._hits = names, dict.fromkeys(map(int, cut_offs), 0)
@@ -70,7 +72,7 @@ class LabelSetTally:
         self._predicted += np.count_nonzero(chosen, axis=0)
         self._correct += np.bincount(classes[found], minlength=labels)
         sizes = np.diff(truth.offsets) + np.count_nonzero(chosen, axis=1)
-        self._right_sets += np.count_nonzero(sizes == 2 * np.bincount(rows[found], minlength=count))
+        self._right_sets += int((sizes == 2 * np.bincount(rows[found], minlength=count)).sum())
 
         best = best_classes(scores, max(self._hits))
         chosen[:] = False
@@ -90,7 +92,7 @@ class LabelSetTally:
             rows=self.rows,
             micro_f1=class_metrics(*counts.sum(axis=1).tolist()).f1,
             macro_f1=sum(line.f1 for line in per_class.values()) / len(per_class),
-            subset_accuracy=int(self._right_sets) / self.rows,
+            subset_accuracy=self._right_sets / self.rows,
             precision={k: hits / (k * self.rows) for k, hits in self._hits.items()},
             per_class=per_class,
             unseen_labels={name: per_class[name].support for name in unseen},

@@ -77,7 +77,8 @@ class _WithStores:
         self._numbers: dict[str, int] = {}
         self.spellings: list[str] = []
         self.first_unlabelled: str | None = None
-        self._has_qids = (options.get("query_id") is True and not options.get("loose_qids")) or None
+        needs_qids = options.get("query_id") is True and not options.get("loose_qids")
+        self._has_qids: bool | None = needs_qids or None
         self._stopped = False
         self._text: Reader | None = None  # the last that was opened
 

@@ -152,7 +152,7 @@ def _write_rows(
         end = writing.write_list(labels.tags, row, labels.names, text, end)
         end = writing.write_list(qids.tags, row, qids.names, text, end)
         for at in range(rows.offsets[row], rows.offsets[row + 1]):
-            feature, value = np.int64(rows.ids[np.uint64(at)]), rows.values[np.uint64(at)]
+            feature, value = rows.ids[np.uint64(at)], rows.values[np.uint64(at)]
             end = writing.write_integer(feature, tables, text, write_byte(SPACE, text, end))
             end = write_byte(COLON, text, end)
             if value == 1:  # many matrices hold nothing else

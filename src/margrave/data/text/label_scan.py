@@ -63,7 +63,7 @@ def _lists(piece: Piece, spans: Tokens, rows: int) -> Column:
 def _scan_numbers(text: np.ndarray, spans: Tokens, numbers: np.ndarray) -> None:
     """NaN stands for a token that needs a closer look."""
     for row in range(len(numbers)):
-        stop, value = any_number(text, np.int64(spans.starts[row]), False)
+        stop, value = any_number(text, spans.starts[row], False)
         whole = stop > 0 and stop == spans.stops[row]
         numbers[row] = value + 0.0 if whole and not 0 < abs(value) < _TINY else np.nan
 
@@ -73,7 +73,7 @@ def _split_lists(text: np.ndarray, spans: Tokens, offsets: np.ndarray, labels: T
     """Find what stands between each row's commas, and skip what is empty."""
     count = 0
     for row in range(len(offsets) - 1):
-        start, stop = np.int64(spans.starts[row]), np.int64(spans.stops[row])
+        start, stop = spans.starts[row], spans.stops[row]
         for at in range(start, stop + 1):
             if at == stop or byte_at(text, at) == COMMA:
                 if at > start:

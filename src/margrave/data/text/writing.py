@@ -77,8 +77,8 @@ def write_list(tags: Tags, row: int, names: Names, text: np.ndarray, end: int) -
 
 
 @inline
-def write_integer(number: int, tables: Tables, text: np.ndarray, end: int) -> int:
-    """A number from 0 to below 10¹⁶."""
+def write_integer(number: Any, tables: Tables, text: np.ndarray, end: int) -> int:
+    """A uint32."""
     if number < 10**8:
         return _write_short(number, tables, text, end)
     end = _write_short(number // 10**8, tables, text, end)
@@ -114,7 +114,7 @@ def _fewest_digits(size: Any, scale: float) -> float:
     Six digits are coarser than float32, so rounding to them also finds any shorter spelling.
     """
     # Half the gap to the float32 below, which is never the wider one, less a margin for rounding.
-    power = max((np.float64(size).view(np.int64) - 1) >> 52, 1023 - 126)
+    power: Any = max((np.float64(size).view(np.int64) - 1) >> 52, 1023 - 126)
     reach = np.int64((power - 24) << 52).view(np.float64) * scale * 0.999999
     scaled = size * scale
     digits = np.rint(scaled)
@@ -127,7 +127,7 @@ def _fewest_digits(size: Any, scale: float) -> float:
 @inline
 def _write_decimal(digits: int, exponent: int, tables: Tables, text: np.ndarray, end: int) -> int:
     """Nine digits, without their trailing zeros, of which the first counts 10^exponent."""
-    head = np.int64(uint64(digits) // uint64(10**8))
+    head: Any = np.int64(uint64(digits) // uint64(10**8))
     first, rest = ZERO + head, _eight_digits(digits - head * 10**8, tables)
     significant = 1
     for place in range(8):
