@@ -144,8 +144,8 @@ def test_damage_is_noticed_while_streaming(large, tmp_path):
 def test_a_newer_store_asks_for_an_upgrade(small):
     with small[1].open("r+b") as file:
         file.seek(16)
-        file.write(struct.pack("<q", 2))
-    with pytest.raises(margrave.DataError, match=r"version 2 store.*upgrade"):
+        file.write(struct.pack("<q", 3))
+    with pytest.raises(margrave.DataError, match=r"version 3 store.*upgrade"):
         train(small[1])
 
 
