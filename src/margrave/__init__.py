@@ -19,10 +19,12 @@ from margrave.errors import (
 if TYPE_CHECKING:
     from margrave.data.matrices import load_svmlight
     from margrave.data.store.splitting import split
+    from margrave.data.text.dumping import dump_svmlight
     from margrave.metrics import Evaluation
     from margrave.model import Certificate, Model, load
     from margrave.progress import Progress
     from margrave.rank_metrics import RankEvaluation
+    from margrave.task_metrics import MultilabelEvaluation, RegressionEvaluation
     from margrave.training import train
 
 __version__ = "0.1.0"
@@ -34,10 +36,13 @@ __all__ = [
     "MargraveError",
     "Model",
     "ModelError",
+    "MultilabelEvaluation",
     "OptionError",
     "Progress",
     "RankEvaluation",
+    "RegressionEvaluation",
     "StreamError",
+    "dump_svmlight",
     "load",
     "load_svmlight",
     "split",
@@ -49,8 +54,11 @@ _HOME_MODULES = {
     "Certificate": "model",
     "Evaluation": "metrics",
     "Model": "model",
+    "MultilabelEvaluation": "task_metrics",
     "Progress": "progress",
     "RankEvaluation": "rank_metrics",
+    "RegressionEvaluation": "task_metrics",
+    "dump_svmlight": "data.text.dumping",
     "load": "model",
     "load_svmlight": "data.matrices",
     "split": "data.store.splitting",

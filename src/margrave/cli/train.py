@@ -18,6 +18,7 @@ from margrave.cli import common, train_options
 from margrave.cli.output import (
     counted,
     describe_certificate,
+    describe_classes,
     describe_evaluation,
     describe_features,
     print_json,
@@ -200,8 +201,8 @@ def _describe_training(model: Model, output: str, task_given: bool) -> str:
     certificate = model.certificate
     assert certificate is not None
     counts = [f"{certificate.rows:,} rows"]
-    if model.task != "rank":
-        counts.append(f"{len(model.classes):,} classes")
+    if model.classes:
+        counts.append(describe_classes(model))
     elif "queries" in certificate.figures:
         counts.append(counted(int(certificate.figures["queries"]), "query", "queries"))
     chosen = model.task == "rank" and not task_given

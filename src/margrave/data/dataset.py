@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from margrave.data.block import Block, padded_length, take
+from margrave.data.block import Block, padded_length, tags_of, take
 from margrave.kernels.memory import aligned_zeros, footprint
 from margrave.threads import parallel_map
 
@@ -140,7 +140,8 @@ class ResidentDataset:
         parallel_map(finish, jobs, min(threads, self.at_once(size, threads)), stop)
 
     def fingerprint(self) -> str:
-        return digest_of([*self.block.rows, self.block.classes, self.block.weights])
+        block = self.block
+        return digest_of([*block.rows, block.classes, block.weights, *(tags_of(block) or ())])
 
 
 def digest_of(arrays: Iterable[np.ndarray]) -> str:

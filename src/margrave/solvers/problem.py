@@ -97,8 +97,8 @@ class Problem:
 
 
 def relative_gaps(objectives: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """(primal − dual) / primal, from 0 to 1."""
-    return np.maximum(1 - np.maximum(bounds, 0) / np.maximum(objectives, 1e-300), 0)
+    """(primal − dual) / primal, from 0 to 1. An objective of 0 is the least there is."""
+    return np.maximum((objectives != 0) - np.maximum(bounds, 0) / np.maximum(objectives, 1e-300), 0)
 
 
 class Tile:

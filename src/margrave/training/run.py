@@ -51,6 +51,11 @@ class Run:
         resumed = resume if resume is None or isinstance(resume, Model) else load(resume)
         if resumed and (resumed.task == "rank" or resumed.crosses):
             raise OptionError("a ranker, or a model with cross products, cannot be resumed")
+        if resumed and resumed.task != "classify":
+            raise OptionError(
+                f"a model for the task {resumed.task} cannot be resumed, since the solver online "
+                "only classifies; train it again on all the rows"
+            )
         if resumed:
             from margrave.training.online import resumed_options
 
@@ -112,7 +117,7 @@ class Run:
         from margrave.prediction import scoring_bytes
 
         lanes = lane_count(len(loaded.weighting.classes), self.options.task)
-        return scoring_bytes(loaded.data.shape, loaded.width, lanes)
+        return scoring_bytes(loaded.data.shape, loaded.width, lanes, self.budget.piece_bytes)
 
     def answers(self, positions: np.ndarray, lanes: int, room: int, bias_at: int = -1) -> Answers:
         """A place for all lanes' weights: in memory if they take no more than `room`."""

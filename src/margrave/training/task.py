@@ -15,7 +15,7 @@ def settle(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Any:
     For a solver that cannot rank, the loader refuses qids when it meets them.
     """
     options, has_qids = run.options, qid is not None
-    if has_qids and options.task == "classify":
+    if has_qids and options.task not in (None, "rank"):
         raise OptionError("qid is an option of the task rank")
     if (
         options.task is None

@@ -56,7 +56,7 @@ class StreamedDataset:
         largest, (norm, length) = store.header["largest"], store.header["moments"]
         shape = Shape(rows, features, entries, dense, largest, weighting.heaviest, norm, length)
         pieces = np.arange(len(store.directory))
-        size = entries * (4 if dense else 8) + ROW_BYTES * rows
+        size = entries * (4 if dense else 8) + ROW_BYTES * rows + 8 * int(store.tag_counts.sum())
         blocks = min(len(pieces), -(-size // (WINDOW_PIECES * piece_bytes)))
         room -= int(store.directory["size"].max()) + _PIECE_BYTES * len(pieces)
         return cls(PieceCache(store), weighting, disk, shape, room, seed, pieces, blocks)
@@ -65,9 +65,9 @@ class StreamedDataset:
         directory = self.cache.store.directory
         self.first_rows = np.append(0, np.cumsum(directory["rows"]))
         most_pieces = -(-len(self.pieces) // self.blocks)
-        self._most_rows, self._most_entries = (
-            int(np.sort(directory[name][self.pieces])[-most_pieces:].sum())
-            for name in ("rows", "entries")
+        self._most_rows, self._most_entries, self._most_tags = (
+            int(np.sort(counts[self.pieces])[-most_pieces:].sum())
+            for counts in (directory["rows"], directory["entries"], self.cache.store.tag_counts)
         )
         self._mixings, self._visit = 0, threading.local()
         self._idle_buffers: list[dict[str, np.ndarray]] = []
@@ -111,6 +111,7 @@ class StreamedDataset:
         """What the windows take, with the row states of the jobs that are visiting."""
         dense, rows = self.shape.dense, self._most_rows
         entries = 4 * rows * self.shape.features if dense else 8 * self._most_entries
+        entries += 8 * self._most_tags + 16 * rows * self.weighting.multilabel
         windows = (1 if self.fixed else 2) * (entries + _WINDOW_ROW_BYTES * rows)
         return windows + threads * rows * size.per_row * 3 // 2  # a half for packing
 
