@@ -24,8 +24,8 @@ import asyncio, sys, distributed, margrave
 margrave.__version__ = sys.argv[4]
 async def main():
     settings = {"nthreads": 1, "memory_limit": 0, "dashboard_address": f"{sys.argv[2]}:0"}
-    worker = distributed.Worker(sys.argv[1], host=sys.argv[2], local_directory=sys.argv[3], **settings)
-    async with worker:
+    settings |= {"host": sys.argv[2], "local_directory": sys.argv[3]}
+    async with distributed.Worker(sys.argv[1], **settings) as worker:
         await worker.finished()
 asyncio.run(main())
 """

@@ -19,8 +19,6 @@ from margrave.solvers.problem import Problem
 from margrave.training import exact
 from margrave.training.run import Run
 
-_DUAL_ADVANTAGE = 8  # about how many times Newton's method's work is dual descent's, on text
-
 
 def train(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Model:
     refuse_unsupported(run, qid)
@@ -68,16 +66,15 @@ def _solve(shards: Shards, problem: Problem, options: Options) -> str:
         if not len(unsolved):
             return options.solver
         data.begin(problem)
-        if _spreads_lanes(shards, len(crew), problem, options):
+        if _spreads_lanes(shards, problem, options):
             return "+".join(sorted(lanes.solve(shards, crew, problem, options)))
         return plan.solve(problem, replace(options, solver="newton"), unsolved)
 
     return shards.make(attempt)
 
 
-def _spreads_lanes(shards: Shards, workers: int, problem: Problem, options: Options) -> bool:
-    count = len(problem.positives)
-    has_room = lanes.has_room(shards, count, options)
+def _spreads_lanes(shards: Shards, problem: Problem, options: Options) -> bool:
+    has_room = lanes.has_room(shards, len(problem.positives), options)
     if options.solver == "dual" and not has_room:
         raise OptionError(
             "on a cluster the solver dual needs all the rows in each worker's memory; "
@@ -85,8 +82,7 @@ def _spreads_lanes(shards: Shards, workers: int, problem: Problem, options: Opti
         )
     if options.solver != "auto":
         return options.solver == "dual"
-    busy = workers * shards.threads <= _DUAL_ADVANTAGE * count
-    return has_room and busy and not plan.prefers_newton(problem)
+    return has_room and not plan.prefers_newton(problem)
 
 
 def _with_traffic(model: Model, shards: Shards) -> Model:
