@@ -19,6 +19,11 @@ from margrave.errors import (
 if TYPE_CHECKING:
     from margrave.data.matrices import load_svmlight
     from margrave.data.store.splitting import split
+    from margrave.estimators.exact import LinearClassifier as LinearClassifier
+    from margrave.estimators.exact import LinearRanker as LinearRanker
+    from margrave.estimators.exact import LinearRegressor as LinearRegressor
+    from margrave.estimators.online import OnlineClassifier as OnlineClassifier
+    from margrave.estimators.sampled import SampledClassifier as SampledClassifier
     from margrave.metrics import Evaluation
     from margrave.model import Certificate, Model, load
     from margrave.progress import Progress
@@ -26,6 +31,7 @@ if TYPE_CHECKING:
     from margrave.training import train
 
 __version__ = "0.1.0"
+# The estimators are left out, so that `import *` works without scikit-learn.
 __all__ = [
     "Certificate",
     "ConvergenceWarning",
@@ -48,9 +54,14 @@ __all__ = [
 _HOME_MODULES = {
     "Certificate": "model",
     "Evaluation": "metrics",
+    "LinearClassifier": "estimators.exact",
+    "LinearRanker": "estimators.exact",
+    "LinearRegressor": "estimators.exact",
     "Model": "model",
+    "OnlineClassifier": "estimators.online",
     "Progress": "progress",
     "RankEvaluation": "rank_metrics",
+    "SampledClassifier": "estimators.sampled",
     "load": "model",
     "load_svmlight": "data.matrices",
     "split": "data.store.splitting",
@@ -66,4 +77,6 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    from importlib.util import find_spec
+
+    return [*{*__all__, *(_HOME_MODULES if find_spec("sklearn") else ()), "__version__"}]

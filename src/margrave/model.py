@@ -11,6 +11,7 @@ import numpy as np
 from margrave.data.text.formats import TextFormat
 from margrave.errors import ModelError
 from margrave.options import JOINT_LOSSES, MOST_CROSS_BITS, TASKS
+from margrave.serving import Server
 
 if TYPE_CHECKING:
     from margrave.data.labels import Classes
@@ -87,9 +88,10 @@ class Model:
     A lane is one binary problem. Two classes make one lane, whose positive side is the second
     class; more classes make one lane each. A ranker has one lane, and no classes.
 
-    Methods that take `data` accept paths, which stream, or a NumPy or SciPy matrix of `width`
-    columns. They also take `threads` (all cores by default), the `format` of text if it is not the
-    model's, and `ignore_id_zero`, which accepts data whose columns look shifted by one.
+    Methods that take `data` accept paths, which stream, a NumPy or SciPy matrix of `width` columns,
+    or a frame, in which `columns` are found by name. They also take `threads` (all cores by
+    default), the `format` of text if it is not the model's, and `ignore_id_zero`, which accepts
+    data whose columns look shifted by one.
     """
 
     classes: Classes
@@ -156,6 +158,17 @@ class Model:
         """A logistic model's probabilities as [rows, classes]. Each row sums to one."""
         return self.predictor.collect("probabilities", data, **reading)
 
+    def predict_one(self, row: Any) -> Any:
+        """One row's label, list of labels or score, as a plain Python value.
+
+        The row is a dict of values by id or by column name, or an array. See docs/serving.md.
+        """
+        return self.server.prediction(row)
+
+    def scores_one(self, row: Any) -> Any:
+        """What `scores` gives for one row, which is given as for `predict_one`."""
+        return self.server.scores(row)
+
     def evaluate(self, data: Any, y: Any = None, **options: Any) -> Any:
         """Compare predictions with the labels of paths, of `(X, y)`, or of X with `y`.
 
@@ -208,8 +221,13 @@ class Model:
 
         return Predictor(self)
 
+    @property
+    def server(self) -> Server:
+        """The scorer of single rows. A `cached_property` has a lock, which a fork could inherit."""
+        return vars(self).get("_server") or vars(self).setdefault("_server", Server(self))
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "predictor"}
+        return {k: value for k, value in vars(self).items() if k not in ("predictor", "_server")}
 
     def __repr__(self) -> str:
         kind = "ranker" if self.task == "rank" else f"{len(self.classes)} classes"

@@ -1,17 +1,18 @@
-"""NumPy and SciPy matrices as rows: checked, and copied only where their type demands it."""
+"""Matrices and frames as rows: checked, and copied only where their type demands it."""
 
 import sys
 from typing import Any
 
 import numpy as np
 
+from margrave.data import frames
 from margrave.errors import DataError
 from margrave.kernels.jit import kernel
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
 from margrave.threads import even_ranges, parallel_map, useful_threads
 
 _MAGNITUDE_BITS, _ALL_BITS = 0x7FFFFFFF, 0xFFFFFFFF
-_PLAIN: Any = ["C_CONTIGUOUS", "ALIGNED"]
+_CONVERTED_AT_ONCE = 1 << 17  # entries; they stay in the cache while columns become rows
 
 
 @kernel
@@ -24,7 +25,8 @@ def _largest_word(words: np.ndarray, mask: int) -> int:
 
 def _largest(array: np.ndarray, mask: int, threads: int) -> int:
     words = array.reshape(-1).view(np.uint32)
-    threads = useful_threads(threads, len(words) // 16)
+    if (threads := useful_threads(threads, len(words) // 16)) == 1:
+        return _largest_word(words, mask)
     parts = [words[start:stop] for start, stop in even_ranges(len(words), threads)]
     return max(parallel_map(lambda part: _largest_word(part, mask), parts, threads))
 
@@ -37,7 +39,9 @@ def largest_magnitude(values: np.ndarray, threads: int = 1) -> float:
 def as_matrix(matrix: Any) -> Any:
     """A NumPy or SciPy matrix."""
     sparse = sys.modules.get("scipy.sparse")
-    if not (sparse and sparse.issparse(matrix)):
+    if frames.is_frame(matrix):
+        matrix = frames.matrix_of(matrix)
+    elif not (sparse and sparse.issparse(matrix)):
         matrix = numeric_array(matrix, "the matrix")
     if matrix.ndim != 2:
         raise DataError(
@@ -67,7 +71,7 @@ def as_rows(matrix: Any, threads: int = 1, first_row: int = 0) -> tuple[Rows, in
     matrix = as_matrix(matrix)
     rows: Rows
     if isinstance(matrix, np.ndarray):
-        rows = DenseRows(_as_float32(matrix))
+        rows = DenseRows(_as_float32(matrix, threads))
     else:
         rows = _sparse_rows(matrix.tocsr(), threads)
     if not np.isfinite(largest_magnitude(rows.values, threads)):
@@ -93,18 +97,32 @@ def numeric_array(values: Any, name: str) -> np.ndarray:
         raise DataError(f"{name} must be an array of numbers: {error}") from None
 
 
-def _as_float32(values: np.ndarray) -> np.ndarray:
+def _as_float32(values: np.ndarray, threads: int) -> np.ndarray:
     if values.dtype.kind not in "biuf":
         raise DataError(f"the matrix must hold real numbers, not {values.dtype}")
-    with np.errstate(over="ignore"):
-        return np.require(values, np.float32, _PLAIN)
+    return _converted(values, np.float32, threads)
+
+
+def _converted(array: np.ndarray, dtype: Any, threads: int) -> np.ndarray:
+    """The array in C order and of a type: itself, if it is so already."""
+    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array
+    result = np.empty(array.shape, dtype)
+    step = max(16, _CONVERTED_AT_ONCE * len(array) // max(array.size, 1))
+
+    def convert(start: int) -> None:
+        with np.errstate(over="ignore"):
+            result[start : start + step] = array[start : start + step]
+
+    parallel_map(convert, range(0, len(array), step), useful_threads(threads, array.size // 4))
+    return result
 
 
 def _sparse_rows(matrix: Any, threads: int) -> SparseRows:
     width, ids = matrix.shape[1], matrix.indices
     if width > _ALL_BITS + 1:
         raise DataError(f"the matrix has {width} columns, and the most is 2^32")
-    offsets = np.require(matrix.indptr, np.int64, _PLAIN)
+    offsets = _converted(matrix.indptr, np.int64, threads)
     count = int(offsets[-1])
     if (
         len(offsets) != matrix.shape[0] + 1
@@ -113,13 +131,13 @@ def _sparse_rows(matrix: Any, threads: int) -> SparseRows:
         or (offsets[1:] < offsets[:-1]).any()
     ):
         raise DataError("the sparse matrix is damaged: its index pointers are out of order")
-    ids = np.require(ids[:count], requirements=_PLAIN)
     if ids.dtype == np.int32:
-        ids = ids.view(np.uint32)
+        ids = _converted(ids[:count], np.int32, threads).view(np.uint32)
         fits = count == 0 or _largest(ids, _ALL_BITS, threads) < min(width, 2**31)
     else:
-        fits = count == 0 or 0 <= ids.min() <= ids.max() < width
-        ids = ids.astype(np.uint32)
+        ids = _converted(ids[:count], np.int64, threads).view(np.uint64)
+        fits = count == 0 or ids.max() < width
+        ids = _converted(ids, np.uint32, threads)
     if not fits:
         raise DataError(f"the sparse matrix is damaged: a column lies outside its width, {width}")
-    return SparseRows(offsets, ids, _as_float32(matrix.data[:count]))
+    return SparseRows(offsets, ids, _as_float32(matrix.data[:count], threads))

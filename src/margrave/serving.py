@@ -1,0 +1,164 @@
+"""Scoring one row in microseconds: NumPy alone, and nothing shared is ever written."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Collection, Mapping
+from numbers import Integral, Real
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from margrave.data import frames
+from margrave.errors import DataError
+
+if TYPE_CHECKING:
+    from margrave.model import Model
+
+_LARGEST = float(np.finfo(np.float32).max)
+_WIDE = 1024  # a dense row of more columns is searched for its non-zeros
+_SINGLE, _ID = np.dtype(np.float32), np.dtype(np.uint32)
+
+
+class Server:
+    """Reads a model's own arrays, so it costs neither time nor memory to make."""
+
+    def __init__(self, model: Model) -> None:
+        self._ids, self._weights, self._bias = model.ids, model.weights, model.bias
+        self._width, self._columns, self._crosses = model.width, model.columns, model.crosses
+        self._task, self._classes = model.task, model.classes.values
+        self._labels, self._hashed = self._classes.tolist(), model.text_format.name == "vw"
+        self._by_name = itemgetter(*model.columns) if model.columns else None
+
+    def prediction(self, row: Any) -> Any:
+        """What `Model.predict_one` gives."""
+        scores = self._lanes(row)
+        if self._task == "classify":
+            return self._labels[_winner(scores)]
+        return self._classes[scores > 0].tolist() if self._task == "multilabel" else scores.item()
+
+    def predictions(self, row: Any) -> np.ndarray:
+        """The prediction as an array of one row; for several labels, their indicator."""
+        scores = self._lanes(row)
+        if self._task == "classify":
+            return self._classes[(winner := _winner(scores)) : winner + 1].copy()
+        return scores[None] > 0 if self._task == "multilabel" else scores
+
+    def scores(self, row: Any) -> Any:
+        """What `Model.scores_one` gives."""
+        scores = self._lanes(row)
+        if len(scores) < len(self._labels):
+            return np.concatenate([0 - scores, scores])
+        return scores if self._labels else scores[0]
+
+    def _lanes(self, row: Any) -> np.ndarray:
+        if type(row) is dict:
+            return self._of_mapping(row)
+        if type(row) is np.ndarray:
+            return self._of_array(row)
+        if hasattr(row, "tocsr"):
+            return self._of_sparse(row)
+        if frames.is_frame(row):
+            return self._lanes(frames.matrix_of(frames.in_order(row, self._columns)))
+        named = frames.is_series(row) and self._columns and row.index.dtype.kind == "O"
+        if named or isinstance(row, Mapping):
+            return self._of_mapping(dict(row.items()))
+        if isinstance(row, list | tuple) and len(row) == self._width:
+            return self._of_dense(_packed(row, self._columns or range(self._width)))
+        from margrave.data.arrays import numeric_array
+
+        return self._of_array(numeric_array(row, "a row that is not a dict"))
+
+    def _of_mapping(self, row: dict[Any, Any]) -> np.ndarray:
+        if self._by_name and any(isinstance(key, str) for key in row or [""]):
+            return self._of_names(row, self._by_name)
+        try:
+            ids = np.frombuffer(struct.pack(f"{len(row)}I", *row), _ID)
+        except struct.error:
+            ids = np.array([self._id_of(key) for key in row], _ID)
+        return self._of_entries(ids, _packed(row.values(), row))
+
+    def _of_names(self, row: dict[Any, Any], by_name: itemgetter) -> np.ndarray:
+        names = self._columns or ()
+        try:
+            values = by_name(row) if len(names) > 1 else [by_name(row)]
+        except KeyError:
+            raise frames.missing_columns("the row", [n for n in names if n not in row]) from None
+        return self._of_dense(_packed(values, names))
+
+    def _id_of(self, key: Any) -> int:
+        """JSON spells ids as strings."""
+        if isinstance(key, str) and self._hashed:
+            raise DataError(
+                "the model's features are hashed from Vowpal Wabbit text, so a row must be given "
+                f"by hashed id, not by a name such as {key!r}; or pass a file to predict"
+            )
+        spelled = isinstance(key, str) and key.isdecimal() and len(key) <= 10
+        if not (spelled or isinstance(key, Integral)) or not 0 <= int(key) < 2**32:
+            unnamed = ", and the model has no column names" * isinstance(key, str)
+            raise DataError(f"the key {key!r} is not an id from 0 to 2^32 - 1{unnamed}")
+        return int(key)
+
+    def _of_array(self, row: np.ndarray) -> np.ndarray:
+        self._check_shape(row.shape)
+        return self._of_dense(_checked(row.ravel(), self._columns or range(self._width)))
+
+    def _of_sparse(self, row: Any) -> np.ndarray:
+        self._check_shape(row.shape)
+        if row.format != "csr":
+            row = row.reshape(1, -1).tocsr()
+        return self._of_entries(row.indices.astype(_ID), _checked(row.data, row.indices))
+
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
+        if shape != (1, self._width) and shape != (self._width,):
+            raise DataError(
+                f"a row must be a dict, or an array of the model's {self._width} columns, "
+                f"not of the shape {shape}"
+            )
+
+    def _of_dense(self, values: np.ndarray) -> np.ndarray:
+        if self._crosses or self._width > _WIDE:
+            (ids,) = (values != 0).nonzero()
+            if self._crosses or 8 * len(ids) < self._width:
+                return self._of_entries(ids.astype(_ID), values[ids])
+        if len(self._ids) < self._width:
+            values = values.take(self._ids)
+        return values.dot(self._weights) + self._bias
+
+    def _of_entries(self, ids: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Ids that the model lacks score nothing."""
+        if self._crosses:
+            from margrave.kernels.crosses import products
+
+            places, values = products(ids, values, *self._crosses)
+        elif not len(self._ids):
+            return self._bias.copy()
+        else:
+            places = self._ids.searchsorted(ids)
+            values = values * (self._ids.take(places, mode="clip") == ids)
+        return values.dot(self._weights.take(places, 0, mode="clip")) + self._bias
+
+
+def _winner(scores: np.ndarray) -> int:
+    return int(scores[0] > 0 if len(scores) == 1 else scores.argmax())
+
+
+def _packed(values: Collection[Any], keys: Any) -> np.ndarray:
+    """Python's numbers as float32. `struct` is quicker than NumPy, and refuses strings."""
+    try:
+        array = np.frombuffer(struct.pack(f"={len(values)}f", *values), _SINGLE)
+    except (struct.error, OverflowError):
+        array = np.fromiter(values, object)
+    return _checked(array, keys)
+
+
+def _checked(values: np.ndarray, keys: Any) -> np.ndarray:
+    """The values as float32, if all are finite there."""
+    kind = values.dtype.kind
+    if kind not in "biu" and not (kind == "f" and float(np.vdot(values, values)) <= _LARGEST):
+        for key, value in zip(keys, values.tolist(), strict=True):
+            if not isinstance(value, Real | np.bool_) or not -_LARGEST <= value <= _LARGEST:
+                shown = "NaN" if isinstance(value, float) and value != value else repr(value)
+                raise DataError(f"the value of column {key} is {shown}, not a finite float32")
+    return values.astype(_SINGLE, copy=False)
