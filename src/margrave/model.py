@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
@@ -10,7 +11,7 @@ import numpy as np
 
 from margrave.data.text.formats import TextFormat
 from margrave.errors import ModelError
-from margrave.options import JOINT_LOSSES, MOST_CROSS_BITS, TASKS
+from margrave.options import JOINT_LOSSES, MOST_CROSS_BITS, PAIR_LOOPS, TASKS
 from margrave.serving import Server
 
 if TYPE_CHECKING:
@@ -233,6 +234,15 @@ class Model:
         kind = "ranker" if self.task == "rank" else f"{len(self.classes)} classes"
         name = "loss" if "loss" in self.options else "solver"
         return f"<Model: {kind}, width {self.width}, {name} {self.options.get(name)}>"
+
+
+def has_probabilities(options: Mapping[str, Any]) -> bool:
+    """Whether a model that is trained with these options gives probabilities."""
+    if options.get("task") in ("rank", "regress"):
+        return False
+    if options.get("solver") in ("logreg", "logreg-pegasos"):
+        return options.get("loop") not in PAIR_LOOPS
+    return options.get("loss") in ("logistic", "softmax") or bool(options.get("calibrate"))
 
 
 _PART_TYPES = {"ids": "<u4", "weights": "<f4", "bias": "<f4", "objectives": "<f8", "gaps": "<f8"}

@@ -29,13 +29,24 @@ def names_of(data: Any) -> tuple[str, ...] | None:
         return None
     names = tuple(map(str, list(data.columns)))
     if len(set(names)) < len(names):
-        raise DataError(f"the frame has several columns named {Counter(names).most_common()[0][0]!r}")
+        raise DataError(
+            f"the frame has several columns named {Counter(names).most_common()[0][0]!r}"
+        )
     return names
+
+
+def _is_pair(data: Any) -> bool:
+    return isinstance(data, tuple | list) and len(data) == 2 and is_frame(data[0])
+
+
+def named(data: Any, earlier: tuple[str, ...] | None) -> tuple[Any, tuple[str, ...] | None]:
+    """Training data and the names of its columns. Those of an `earlier` model decide."""
+    return in_order(data, earlier), earlier or names_of(data[0] if _is_pair(data) else data)
 
 
 def in_order(data: Any, columns: tuple[str, ...] | None) -> Any:
     """A frame's `columns`, found by name, alone or in `(X, y)`. Other data passes unchanged."""
-    if isinstance(data, tuple | list) and len(data) == 2 and is_frame(data[0]):
+    if _is_pair(data):
         return in_order(data[0], columns), data[1]
     if not columns or (names := names_of(data)) is None or names == columns:
         return data

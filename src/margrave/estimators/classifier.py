@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from margrave.data.sources import is_paths
 from margrave.errors import DataError
 from margrave.estimators.base import LinearModel
-from margrave.options import has_probabilities
+from margrave.model import has_probabilities
 
 
 class Classifier(ClassifierMixin, LinearModel):

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from margrave.data.sources import is_paths
-from margrave.errors import OptionError
+from margrave.errors import DataError, OptionError
 from margrave.estimators.base import LinearModel
 from margrave.estimators.classifier import Classifier
 from margrave.options import JOINT_LOSSES, TUBE_LOSSES
@@ -174,7 +174,6 @@ class LinearRanker(LinearModel):
         self,
         C: float = 1.0,
         *,
-        scale: str | None = None,
         tol: float = 1e-3,
         max_iter: int | None = None,
         warm_start: bool = False,
@@ -184,7 +183,6 @@ class LinearRanker(LinearModel):
         options: dict[str, Any] | None = None,
     ) -> None:
         self.C = C
-        self.scale = scale
         self.tol = tol
         self.max_iter = max_iter
         self.warm_start = warm_start
@@ -195,6 +193,8 @@ class LinearRanker(LinearModel):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, qid: Any = None) -> Self:
         """Learn from paths, or from a matrix with grades. Without `qid`, it is all one query."""
+        if getattr(X, "shape", ())[:1] == (1,):
+            raise DataError("one sample cannot be ranked")
         return self._fit(X, y, sample_weight, qid=qid)
 
     def predict(self, X: Any) -> np.ndarray:

@@ -67,9 +67,7 @@ class OnlineClassifier(Classifier):
         if not fitted:
             learning.columns = names_of(X)
         learning.learn(X, y, sample_weight, classes)
-        self._learning = learning
         if not fitted or is_paths(X):
-            vars(self).pop("model_", None)
             self._note_columns(learning.width, learning.columns)
         return self
 
@@ -103,11 +101,11 @@ class OnlineClassifier(Classifier):
 
     def _fitted(self) -> Model:
         if self._learning and self.__sklearn_is_fitted__():
-            return self._learning.model(state=False)
+            return self._learning.current(state=False)
         return super()._fitted()
 
     def __getattr__(self, name: str) -> Any:
         """After `partial_fit`, the model is made only when it is asked for."""
         if name == "model_" and self._learning and self.__sklearn_is_fitted__():
-            return self._learning.model(state=True)
+            return self._learning.current(state=True)
         return super().__getattribute__(name)

@@ -23,6 +23,7 @@ class SampledClassifier(Classifier):
         cross_bits: int = 0,
         fit_intercept: bool = True,
         class_weight: str | Mapping[Any, float] | None = None,
+        warm_start: bool = False,
         memory: int | str | None = None,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -36,6 +37,7 @@ class SampledClassifier(Classifier):
         self.cross_bits = cross_bits
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
+        self.warm_start = warm_start
         self.memory = memory
         self.n_jobs = n_jobs
         self.random_state = random_state

@@ -9,12 +9,14 @@ import numpy as np
 from margrave.data.chunks import Chunk
 from margrave.data.ingest import Intake
 from margrave.data.labels import Classes, classes_of_spellings, lane_count
-from margrave.data.loading import Loader, Stream
+from margrave.data.loading import FindClasses, Loader, Stream
 from margrave.data.numbering import Numbering
 from margrave.data.sources import stored_size
 from margrave.data.survey import Columns
 from margrave.data.weighting import Weighting, check_heaviest, named_classes
 from margrave.errors import DataError, OptionError, StreamError
+from margrave.kernels.random import subkey
+from margrave.kernels.rows import Rows
 from margrave.model import Model
 from margrave.solvers.online import Learner
 from margrave.training import online
@@ -30,17 +32,17 @@ class _NoRoom(OptionError):
 def train(run: Run, data: Any, y: Any, weights: Any) -> Model:
     passes, loader = online.pass_count(run), run.loader()
     stream = loader.stream(data, y, weights, prompt=passes == 1)
-    follower = _Follower(run, loader, stream)
+    follower = Follower(run, loader)
     if passes == 1 and stream.reader and weights is None:
         run.stop_reading = stream.reader.stop
     figures: dict[str, float] = {}
     try:
         if run.validation is None:
-            for _ in follower.passes(passes):
+            for _ in follower.passes(stream, passes):
                 pass
             model = follower.model()
         else:
-            models = (follower.model() for _ in follower.passes(passes))
+            models = (follower.model() for _ in follower.passes(stream, passes))
             model, passes, figures = online.best_pass(run, models)
     except (DataError, _NoRoom) as error:
         if not follower.has_model or _is_rereadable(stream):
@@ -72,39 +74,41 @@ def _awaited(run: Run, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         run.awaiting_rows = False
 
 
-class _Follower:
+class Follower:
     """A learner that grows with its stream."""
 
-    def __init__(self, run: Run, loader: Loader, stream: Stream) -> None:
-        self._run, self._loader, self._stream = run, loader, stream
+    def __init__(self, run: Run, loader: Loader) -> None:
+        self._run, self._loader = run, loader
         self._numbering = Numbering(run.budget.reading_room // 2)
         self._classes, _ = classes_of_spellings([])
         self._learner: Learner | None = None
         self._weighting: Weighting | None = None
-        self._width, self._rows, self._rows_done, self._first_loss = 0, 0, 0, 0.0
+        self._find_classes: FindClasses | None = None  # of the labels that the weighting is for
+        self.width, self._rows, self._rows_done, self._first_loss = 0, 0, 0, 0.0
         if run.resumed:
             self._classes, ids = run.resumed.classes, run.resumed.ids.copy()
             self._numbering.number(ids, run.resumed.width)
             self._check_room(self._classes)
-            self._width = run.resumed.width
+            self.width = run.resumed.width
             self._learner = online.start_learner(run, len(ids), self._classes, ids)
 
     @property
     def has_model(self) -> bool:
         return bool(self._rows and self._learner and self._learner.rows) and len(self._classes) > 1
 
-    def passes(self, count: int) -> Iterator[None]:
+    def passes(self, stream: Stream, count: int) -> Iterator[None]:
         """Make each pass. More than one need a store."""
-        stream, budget = self._stream, self._run.budget
+        budget = self._run.budget
         if count > 1:
             store = self._loader.spool(Intake(stream.chunks, budget), [], stream.find_classes)
         for number in range(1, count + 1):
             if self._learner and number > 1:
                 self._learner.next_pass()
-            self._follow(store.chunks(budget.piece_bytes) if count > 1 else stream.chunks, number)
+            chunks = store.chunks(budget.piece_bytes) if count > 1 else stream.chunks
+            self.follow(chunks, stream.find_classes, number)
             yield
 
-    def model(self) -> Model:
+    def model(self, state: bool = True) -> Model:
         if not self._learner or len(self._classes) < 2:
             found = f"only one class, {self._classes.names[0]}," if self._learner else "no rows,"
             raise DataError(
@@ -115,49 +119,66 @@ class _Follower:
         ids = self._numbering.ids[: self._learner.features]  # without those of a refused chunk
         columns, resumed = Columns.of_numbered(ids), self._run.resumed
         harvest = online.Harvest(self._run, columns, self._classes, self._run.budget.spare)
-        harvest.add(self._learner)
+        harvest.add(self._learner, state=state)
         text_format = resumed.text_format if resumed else self._loader.format
-        return harvest.model(self._width, text_format)
+        return harvest.model(self.width, text_format)
 
     def certified(self, model: Model, passes: int, figures: dict[str, float]) -> Model:
         figures = {"progressive_loss": self._first_loss, **figures}
         found = {"solver": "online", "rows": self._rows, "passes": passes, "figures": figures}
         return replace(model, certificate=self._run.certificate(out_of_core=True, **found))
 
-    def _follow(self, chunks: Iterable[Chunk], number: int) -> None:
+    def follow(self, chunks: Iterable[Chunk], find_classes: FindClasses, number: int) -> None:
+        """Learn some chunks, as part of the pass of that number."""
+        options = self._run.options
         for chunk in _awaited(self._run, chunks):
-            self._numbering.number(chunk.rows.ids, chunk.width)
-            weighting = self._weighting_for(chunk)
+            rows, weighting = self._numbered(chunk), self._weighting_for(chunk, find_classes)
             if chunk.weights is not None:
                 check_heaviest(weighting.heaviest * float(chunk.weights.max()))
-            self._check_room(weighting.classes)
-            learner = self._grown_to(weighting.classes)
-            learner.learn(weighting.block(chunk.rows, chunk.labels, chunk.weights))
-            self._rows_done += len(chunk)
+            learner = self._grow_to(weighting.classes)
+            key = None if options.in_order else subkey(options.seed, learner.rows, len(chunk))
+            learner.learn(weighting.block(rows, chunk.labels, chunk.weights), key)
+            self._rows_done, loss = self._rows_done + len(chunk), learner.loss
             if number == 1:
-                self._rows, self._first_loss = self._rows_done, learner.loss
-            self._run.progress.learning(number, self._rows_done, learner.loss)
+                self._rows, self._first_loss = self._rows_done, loss
+            self._run.progress.learning(number, self._rows_done, loss)
 
-    def _grown_to(self, classes: Classes) -> Learner:
-        if not self._learner:
-            self._learner = online.start_learner(self._run, 0, classes, np.empty(0))
+    def _numbered(self, chunk: Chunk) -> Rows:
+        self._numbering.number(chunk.rows.ids, chunk.width)
+        return chunk.rows
+
+    def _grow_to(self, classes: Classes) -> Learner:
+        learner, features = self._learner, len(self._numbering)
+        if not learner or classes is not self._classes or features > learner.features:
+            self._check_room(classes)
+        if not learner:
+            learner = self._learner = online.start_learner(self._run, 0, classes, np.empty(0))
         elif classes is not self._classes:
-            places = classes.places_of(self._classes).tolist()
-            self._learner.grow_classes(len(classes), places)
-        self._learner.grow_features(len(self._numbering))
-        self._classes, self._width = classes, self._numbering.width
-        return self._learner
+            learner.grow_classes(len(classes), classes.places_of(self._classes).tolist())
+        learner.grow_features(features)
+        self._classes, self.width = classes, self._numbering.width
+        return learner
 
-    def _weighting_for(self, chunk: Chunk) -> Weighting:
+    def _weighting_for(self, chunk: Chunk, find_classes: FindClasses) -> Weighting:
         """One that knows the classes that have come so far."""
-        if not self._weighting or chunk.labels.max() >= len(self._weighting.class_of_label):
-            found, class_of_label = self._stream.find_classes()
-            classes = self._classes.joined(found)
-            numbers = classes.places_of(found)[class_of_label]
-            factors = _factors(classes, self._run.options.class_weight)
-            by_label = numbers.astype(np.float32), factors[numbers]
-            self._weighting = Weighting(classes, np.empty(0), *by_label, float(factors.max()))
+        known = self._weighting if find_classes == self._find_classes else None
+        if known and chunk.labels.max() < len(known.class_of_label):
+            return known
+        found, class_of_label = find_classes()
+        classes = self._joined(found)
+        numbers = classes.places_of(found)[class_of_label]
+        factors = _factors(classes, self._run.options.class_weight)
+        by_label = numbers.astype(np.float32), factors[numbers]
+        self._weighting = Weighting(classes, np.empty(0), *by_label, float(factors.max()))
+        self._find_classes = find_classes
         return self._weighting
+
+    def _joined(self, found: Classes) -> Classes:
+        """The classes so far and those found, in their own type if they share one."""
+        both, kind = self._classes.joined(found), found.values.dtype
+        if both is self._classes or kind != self._classes.values.dtype or kind.kind not in "biuf":
+            return both
+        return replace(both, values=both.values.astype(kind))
 
     def _check_room(self, classes: Classes) -> None:
         run, lanes = self._run, lane_count(len(classes)) + 1

@@ -98,13 +98,13 @@ class Harvest:
         self._header: dict[str, Any] = {}
         self._arrays = _StateArrays(self._slots, self._lanes + 1)
 
-    def add(self, learner: Learner, finished: bool = False) -> None:
+    def add(self, learner: Learner, finished: bool = False, state: bool = True) -> None:
         """A `finished` learner may be kept, in which case its state is copied only on use."""
         settled = learner.settled()
         lanes = np.array(learner.lanes[: settled.shape[1]], np.int64)
         self._weights.put(lanes, settled, np.arange(len(lanes)))
         del settled
-        if not self._run.options.state:
+        if not (state and self._run.options.state):
             return
         self._header = learner.header()
         size = harvest_bytes(self._run, len(self._slots) - 1, self._lanes)

@@ -105,6 +105,10 @@ class Learner:
             arrays[name] = np.hstack(parts)
         return self.header(), arrays
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickled tiles would lose their alignment, and the memory that their views share."""
+        return Learner.from_state, (*self.state(), self.threads)
+
     def header(self) -> dict[str, Any]:
         return {
             "settings": self.settings.to_json(),
