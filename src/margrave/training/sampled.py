@@ -13,6 +13,7 @@ from margrave.data.queries.dataset import ResidentQueries
 from margrave.data.queries.index import QueryBlock
 from margrave.data.queries.loading import QueryLoader, RankingSet
 from margrave.data.store.streamed import StreamedDataset
+from margrave.errors import OptionError
 from margrave.kernels.crosses import BIAS_ID
 from margrave.kernels.pairs import Bias
 from margrave.model import Crosses, Model
@@ -22,6 +23,7 @@ from margrave.solvers.answers import Answers
 from margrave.solvers.sampled.learner import Learner, learner_bytes
 from margrave.solvers.sampled.settings import Settings
 from margrave.training.run import Run
+from margrave.training.weights import check_start
 
 _INDEX_ROW_BYTES = 72  # the sampler's index at its largest, while it is built
 _STEPS_PER_VISIT = 2  # for each row of a block: enough to pay for reading and indexing it
@@ -48,6 +50,8 @@ def _settings(options: Options) -> Settings:
 
 def _size(run: Run, settings: Settings, features: int, lanes: int) -> JobSize:
     own = learner_bytes(settings, features + 1, lanes, run.threads) + 4 * features
+    if run.start:  # its weights, laid out twice
+        own += 8 * lanes * (1 << settings.cross_bits if settings.cross_bits else features)
     if settings.cross_bits:  # the slots' numbers, and a lane on its way to the answers
         own += 8 << settings.cross_bits
     return JobSize(own, _INDEX_ROW_BYTES)
@@ -103,7 +107,33 @@ class _Training:
             self._ids = self._positions = np.arange(1 << settings.cross_bits, dtype=np.uint32)
         steps_per_pass = _STEPS_PER_VISIT * data.shape.rows
         self._passes = 1 if self._resident else -(-run.options.iterations // steps_per_pass)
-        self._groups_done = 0
+        self._groups_done = self._earlier = 0  # the iterations of the model to start from
+        if start := run.start:
+            self._check_start(start)
+            self._earlier = (
+                int(start.certificate.figures.get("iterations", 0)) if start.certificate else 0
+            )
+
+    def _check_start(self, model: Model) -> None:
+        options, loaded = self._run.options, self._loaded
+        if model.crosses != (
+            Crosses(options.cross_bits, options.bias) if options.cross_bits else None
+        ):
+            raise OptionError("the model to start from has other cross products")
+        classes = loaded.weighting.classes if isinstance(loaded, TrainingSet) else None
+        check_start(model, classes, options.task)
+
+    def _start(self, lanes: np.ndarray) -> np.ndarray | None:
+        """Some lanes of the model to start from, as a learner's weights."""
+        if not (model := self._run.start):
+            return None
+        if model.crosses:
+            return model.weights[:, lanes]
+        weights = np.zeros((self._loaded.columns.features + 1, len(lanes)), np.float32)
+        _, ours, theirs = np.intersect1d(self._ids, model.ids, True, return_indices=True)
+        weights[self._positions[ours]] = model.weights[np.ix_(theirs, lanes)]
+        weights[-1] = model.bias[lanes] * self._bias.value
+        return weights
 
     def _check_room_for_slots(self) -> None:
         needed = _size(self._run, self._settings, 0, 1).own
@@ -124,12 +154,15 @@ class _Training:
         run, total = self._run, self._run.options.iterations
 
         def report(done: int) -> None:
-            run.progress.sampling((self._groups_done * total + done) // groups, total)
+            run.progress.sampling(
+                (self._groups_done * total + done - self._earlier) // groups, total
+            )
 
         learner = Learner(
             self._settings, self._loaded.columns.features + 1, self._bias, classes=classes,
-            threads=run.threads, names=self._names, report=report,
+            start=self._start(lanes), threads=run.threads, names=self._names, report=report,
         )  # fmt: skip
+        learner.iterations = self._earlier  # a schedule that began again would undo the start
         self.data.run([self._job(learner)], size, 1)
         answers.put(lanes, learner.weights(), np.arange(len(lanes)))
         self._groups_done += 1
@@ -143,7 +176,8 @@ class _Training:
         def visit(block: Any) -> None:
             nonlocal seen
             seen += self._mass(block)
-            if (due := min(round(seen / whole * iterations), iterations) - learner.iterations) > 0:
+            goal = self._earlier + min(round(seen / whole * iterations), iterations)
+            if (due := goal - learner.iterations) > 0:
                 ranked = isinstance(block, QueryBlock)
                 targets, groups = (
                     (block.grades, block.by_query.queries) if ranked else (block.classes, None)
@@ -166,7 +200,7 @@ class _Training:
             solver=options.solver,
             rows=self.data.shape.rows,
             passes=self._passes,
-            figures={"iterations": options.iterations, **figures},
+            figures={"iterations": self._earlier + options.iterations, **figures},
         )
         found = loaded.width, self._ids, answers.array(), answers.biases
         model = make(*found, options.recorded(), certificate, loaded.text_format)
