@@ -127,7 +127,10 @@ def test_faults_of_frames_are_named():
             margrave.train(holed, Y)
 
 
-def test_another_thread_can_interrupt_training():
+def test_another_thread_can_interrupt_training(request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # jobs may ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+
     def interrupt():
         started.wait()
         time.sleep(0.01)
@@ -140,5 +143,5 @@ def test_another_thread_can_interrupt_training():
     started, thread = threading.Event(), threading.Thread(target=interrupt, daemon=True)
     thread.start()
     with pytest.raises(KeyboardInterrupt):
-        margrave.train(X, Y, solver="pegasos", iterations=10**10, progress=Watch())
+        margrave.train(X, Y, solver="pegasos", iterations=10**9, progress=Watch())
     thread.join()

@@ -81,7 +81,7 @@ def test_wide_rows_and_unknown_ids(model):
         (np.ma.masked_less(np.arange(8), 1), "column 0 is NaN"),
         (X[:2], "8 columns"),
         ([1, 2], "8 columns"),
-        ("1:2", "array of numbers"),
+        ("1:2", "must be a dict"),
     ],
 )
 def test_a_bad_row_is_refused(model, row, message):

@@ -19,6 +19,7 @@ from margrave.errors import (
 if TYPE_CHECKING:
     from margrave.data.matrices import load_svmlight
     from margrave.data.store.splitting import split
+    from margrave.data.text.dumping import dump_svmlight
     from margrave.estimators.exact import LinearClassifier as LinearClassifier
     from margrave.estimators.exact import LinearRanker as LinearRanker
     from margrave.estimators.exact import LinearRegressor as LinearRegressor
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from margrave.model import Certificate, Model, load
     from margrave.progress import Progress
     from margrave.rank_metrics import RankEvaluation
+    from margrave.task_metrics import MultilabelEvaluation, RegressionEvaluation
     from margrave.training import train
 
 __version__ = "0.1.0"
@@ -40,10 +42,13 @@ __all__ = [
     "MargraveError",
     "Model",
     "ModelError",
+    "MultilabelEvaluation",
     "OptionError",
     "Progress",
     "RankEvaluation",
+    "RegressionEvaluation",
     "StreamError",
+    "dump_svmlight",
     "load",
     "load_svmlight",
     "split",
@@ -58,10 +63,13 @@ _HOME_MODULES = {
     "LinearRanker": "estimators.exact",
     "LinearRegressor": "estimators.exact",
     "Model": "model",
+    "MultilabelEvaluation": "task_metrics",
     "OnlineClassifier": "estimators.online",
     "Progress": "progress",
     "RankEvaluation": "rank_metrics",
+    "RegressionEvaluation": "task_metrics",
     "SampledClassifier": "estimators.sampled",
+    "dump_svmlight": "data.text.dumping",
     "load": "model",
     "load_svmlight": "data.matrices",
     "split": "data.store.splitting",

@@ -142,21 +142,32 @@ class Model:
         return by_column
 
     def predict(self, data: Any, **reading: Unpack[Reading]) -> np.ndarray:
-        """Each row's label, or a ranker's score."""
-        if self.task == "rank":
+        """Each row's label, target or rank score.
+
+        A multi-label model gives a 0/1 matrix of int8, [rows, classes].
+        """
+        if not self.classes:
             return self.scores(data, **reading)
-        return self.classes.values[self.predictor.collect("classes", data, **reading)]
+        found = self.predictor.collect("classes", data, **reading)
+        return found if self.task == "multilabel" else self.classes.values[found]
+
+    def top(self, data: Any, k: int, **reading: Unpack[Reading]) -> np.ndarray:
+        """Each row's k best labels, the best first, as [rows, k]; all, if there are fewer."""
+        return self.classes.values[self.predictor.top(data, k, **reading)]
 
     def scores(self, data: Any, **reading: Unpack[Reading]) -> np.ndarray:
         """w·x + b as [rows, classes]. With two classes, the first column is minus the second.
 
-        A ranker gives one score for each row.
+        A ranker or a regressor gives one score for each row.
         """
         scores = self.predictor.collect("scores", data, **reading)
-        return scores[:, 0] if self.task == "rank" else scores
+        return scores if self.classes else scores[:, 0]
 
     def probabilities(self, data: Any, **reading: Unpack[Reading]) -> np.ndarray:
-        """A logistic model's probabilities as [rows, classes]. Each row sums to one."""
+        """A logistic or softmax model's probabilities as [rows, classes].
+
+        Each row sums to one, except in a multi-label model, whose labels are independent.
+        """
         return self.predictor.collect("probabilities", data, **reading)
 
     def predict_one(self, row: Any) -> Any:
@@ -173,7 +184,9 @@ class Model:
     def evaluate(self, data: Any, y: Any = None, **options: Any) -> Any:
         """Compare predictions with the labels of paths, of `(X, y)`, or of X with `y`.
 
-        A classifier gives an `Evaluation`. A ranker gives a `RankEvaluation`, and also takes a
+        A classifier gives an `Evaluation`, a regressor a `RegressionEvaluation`, and a multi-label
+        model a `MultilabelEvaluation`, with precision at each `k`. A ranker gives
+        a `RankEvaluation`, and also takes a
         matrix's `qid`, `per_file_qids`, the conventions `k`, `gain` and `empty_queries`, and the
         `memory` and `work_dir` for bringing each query's rows together.
         """
@@ -231,7 +244,8 @@ class Model:
         return {k: value for k, value in vars(self).items() if k not in ("predictor", "_server")}
 
     def __repr__(self) -> str:
-        kind = "ranker" if self.task == "rank" else f"{len(self.classes)} classes"
+        kinds = {"rank": "ranker", "regress": "regressor", "multilabel": "{} labels"}
+        kind = kinds.get(self.task, "{} classes").format(len(self.classes))
         name = "loss" if "loss" in self.options else "solver"
         return f"<Model: {kind}, width {self.width}, {name} {self.options.get(name)}>"
 

@@ -43,7 +43,7 @@ class Server:
         scores = self._lanes(row)
         if self._task == "classify":
             return self._classes[(winner := _winner(scores)) : winner + 1].copy()
-        return scores[None] > 0 if self._task == "multilabel" else scores
+        return (scores[None] > 0).view(np.int8) if self._task == "multilabel" else scores
 
     def scores(self, row: Any) -> Any:
         """What `Model.scores_one` gives."""

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
@@ -23,10 +22,7 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's label; for a multi-label model, 0 or 1 as [rows, classes]."""
-        labels: Any = self._predict(X)
-        if self._fitted().task != "multilabel":
-            return labels
-        return (labels.toarray() if issparse(labels) else labels).astype(int)
+        return self._predict(X)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """w·x + b as [rows, classes]; with two classes, [rows] for the second."""
@@ -52,9 +48,10 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy. Files carry their own labels."""
-        if is_paths(X):
-            return self._evaluate(X, y, sample_weight).accuracy
-        return super().score(X, y, sample_weight)
+        if not is_paths(X):
+            return super().score(X, y, sample_weight)
+        found = self._evaluate(X, y, sample_weight)
+        return found.subset_accuracy if self._fitted().task == "multilabel" else found.accuracy
 
     def _checked_targets(self, y: Any) -> Any:
         y = super()._checked_targets(y)
