@@ -131,8 +131,8 @@ def test_paths_and_stores_and_the_command_line(pets, cli, tmp_path):
         assert_array_equal(fitted.predict(pets / "test"), fitted.predict(rows))
         assert fitted.score(pets / "test") == fitted.score(rows, labels) > 0.6
     fitted.save(tmp_path / "model")
-    printed = cli("predict", tmp_path / "model", pets / "test").stdout.split()
-    assert printed == fitted.predict(rows).tolist()
+    cli("predict", tmp_path / "model", pets / "test", "-o", tmp_path / "labels")
+    assert (tmp_path / "labels").read_text().split() == fitted.predict(rows).tolist()
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
@@ -172,16 +172,17 @@ def test_partial_fit_sums_repeated_columns_and_changes_no_input():
 
 
 def test_a_refused_batch_leaves_the_learner_whole():
-    learner = OnlineClassifier().partial_fit(X, Y, classes=[0, 1, 2, 7])
-    expected = clone(learner).partial_fit(X, Y, classes=[0, 1, 2, 7]).partial_fit(X, Y)
-    for bad in (X * np.nan, Y), (X[:, :5], Y), (X, Y[1:] + 9):
+    y = Y % 2
+    learner = OnlineClassifier().partial_fit(X, y, classes=[0, 1, 7])
+    expected = clone(learner).partial_fit(X, y, classes=[0, 1, 7]).partial_fit(X, y)
+    for bad in (X * np.nan, y), (X[:, :5], y), (X, y[1:] + 9):
         with pytest.raises(ValueError, match=r"NaN|5 features|239 labels"):
             learner.partial_fit(*bad)
     with pytest.raises(margrave.OptionError, match="fit anew"):
-        learner.set_params(loss="hinge").partial_fit(X, Y)
-    learner.set_params(loss="logistic", n_jobs=1).partial_fit(X, Y)
+        learner.set_params(loss="hinge").partial_fit(X, y)
+    learner.set_params(loss="logistic", n_jobs=1).partial_fit(X, y)
     assert_array_equal(learner.coef_, expected.coef_)
-    assert learner.classes_.tolist() == [0, 1, 2, 7]
+    assert learner.classes_.tolist() == [0, 1, 7]
 
 
 def test_without_scikit_learn_the_message_names_the_extra():

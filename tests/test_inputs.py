@@ -97,9 +97,11 @@ def test_columns_are_found_by_name(make, tmp_path):
     assert_array_equal(model.scores(moved), model.scores(X))
     assert model.evaluate((moved, Y)).accuracy == model.evaluate(X, Y).accuracy
     assert model.predict_one(moved[3:4]) == model.predict(X)[3]
-    again = margrave.train(moved, Y, start=model)
+    again = margrave.train(frame[list(NAMES[::-1])], Y, start=model)
     assert again.columns == NAMES
     assert_allclose(again.coefficients(), model.coefficients(), atol=0.05)
+    with pytest.raises(margrave.DataError, match="has no column 'note'"):
+        margrave.train(moved, Y, start=model)
     with pytest.raises(margrave.DataError, match="lacks the model's column 'größe' and 1 more"):
         model.predict(frame[["b", "a"]])
     with pytest.raises(margrave.DataError, match=r"column 'note' holds .*, not numbers"):

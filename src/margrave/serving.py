@@ -22,10 +22,11 @@ _SINGLE, _ID = np.dtype(np.float32), np.dtype(np.uint32)
 
 
 class Server:
-    """Reads a model's own arrays, so it costs neither time nor memory to make."""
+    """Reads a model's own arrays, unless training left its weights on disk by class."""
 
     def __init__(self, model: Model) -> None:
-        self._ids, self._weights, self._bias = model.ids, model.weights, model.bias
+        self._ids, self._bias = model.ids, model.bias
+        self._weights = np.ascontiguousarray(model.weights)
         self._width, self._columns, self._crosses = model.width, model.columns, model.crosses
         self._task, self._classes = model.task, model.classes.values
         self._labels, self._hashed = self._classes.tolist(), model.text_format.name == "vw"

@@ -107,8 +107,11 @@ def _converted(array: np.ndarray, dtype: Any, threads: int) -> np.ndarray:
     """The array in C order and of a type: itself, if it is so already."""
     if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
         return array
+    if array.size <= _CONVERTED_AT_ONCE:
+        with np.errstate(over="ignore"):
+            return array.astype(dtype, "C")
     result = np.empty(array.shape, dtype)
-    step = max(16, _CONVERTED_AT_ONCE * len(array) // max(array.size, 1))
+    step = max(16, _CONVERTED_AT_ONCE * len(array) // array.size)
 
     def convert(start: int) -> None:
         with np.errstate(over="ignore"):

@@ -40,8 +40,11 @@ def _is_pair(data: Any) -> bool:
 
 
 def named(data: Any, earlier: tuple[str, ...] | None) -> tuple[Any, tuple[str, ...] | None]:
-    """Training data and the names of its columns. Those of an `earlier` model decide."""
-    return in_order(data, earlier), earlier or names_of(data[0] if _is_pair(data) else data)
+    """Training data and the names of its columns, in the order of any `earlier` model's."""
+    names = names_of(data[0] if _is_pair(data) else data)
+    if names and earlier and (new := set(names).difference(earlier)):
+        raise DataError(f"the model to go on from has no column {min(new)!r}")
+    return in_order(data, earlier), earlier or names
 
 
 def in_order(data: Any, columns: tuple[str, ...] | None) -> Any:

@@ -1,6 +1,7 @@
 """What the estimators share: parameters become options, and the fitted model does the rest."""
 
 import warnings
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -10,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from margrave.data.frames import is_frame
+from margrave.data.frames import is_frame, names_of
 from margrave.data.sources import is_paths
 from margrave.errors import ConvergenceWarning, DataError, OptionError
 from margrave.files import PathLike
@@ -47,18 +48,30 @@ class LinearModel(BaseEstimator):
             options["loss"] = _LOSS_NAMES.get(loss, loss)
         if not options.get("bias", True):
             options.pop("bias_scale", None)
-        return options | {"task": self._task, "threads": self._threads(), "seed": self._seed()}
+        return options | {"task": self._task}
+
+    def _keywords(self) -> dict[str, Any]:
+        """All the options of a run. This draws from any `RandomState`."""
+        resources = {"threads": self._threads(), "seed": self._seed()}
+        return self._options() | resources | dict(self.options or {})
 
     def _train(self, X: Any, y: Any, **keywords: Any) -> Model:
         """The model of checked data. The keywords are those of `margrave.train`."""
-        if getattr(self, "warm_start", False) and self.__sklearn_is_fitted__():
-            keywords["start"] = self.model_
-        return train(X, y, **keywords)
+        return train(X, y, start=self._warm_model(X), **keywords)
+
+    def _warm_model(self, X: Any) -> Model | None:
+        """The model to go on from, if any."""
+        if not (getattr(self, "warm_start", False) and self.__sklearn_is_fitted__()):
+            return None
+        if not is_paths(X):
+            self._check_columns(X)
+        return self.model_
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, **keywords: Any) -> Self:
         rows, y = self._checked_data(X, y)
-        keywords = self._options() | keywords | dict(self.options or {})
-        self.model_ = model = self._train(rows, y, weights=sample_weight, **keywords)
+        keywords = self._keywords() | keywords
+        model = self._train(rows, y, weights=sample_weight, **keywords)
+        self.model_ = model = replace(model, columns=model.columns or names_of(rows))
         self._note_columns(model.width, model.columns)
         proof = self.certificate_
         if proof.converged is False and proof.passes >= (keywords.get("passes") or np.inf):

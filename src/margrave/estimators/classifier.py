@@ -22,7 +22,8 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's label; for a multi-label model, 0 or 1 as [rows, classes]."""
-        return self._predict(X)
+        labels = self._predict(X)
+        return labels if labels.ndim == 1 else labels.astype(int)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """w·x + b as [rows, classes]; with two classes, [rows] for the second."""

@@ -87,6 +87,8 @@ class LinearClassifier(Classifier):
         return options
 
     def _checked_targets(self, y: Any) -> Any:
+        if self.multilabel:
+            return y
         if _is_indicator(y):
             return y if issparse(y) else np.asarray(y)
         return super()._checked_targets(y)

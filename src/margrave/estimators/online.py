@@ -76,7 +76,7 @@ class OnlineClassifier(Classifier):
         learning, known = self._learning, vars(self)
         if learning and all(known[name] is value for name, value in self._learning_with.items()):
             return learning
-        options = self._options() | dict(self.options or {})
+        options = self._keywords()
         if learning:
             learning.change_options(options)
         else:
@@ -91,11 +91,7 @@ class OnlineClassifier(Classifier):
         return options | {"solver": "online"}
 
     def _train(self, X: Any, y: Any, **keywords: Any) -> Model:
-        if self.warm_start and self.__sklearn_is_fitted__():
-            if not is_paths(X):
-                self._check_columns(X)
-            keywords["resume"] = self.model_
-        model = train(X, y, **keywords)
+        model = train(X, y, resume=self._warm_model(X), **keywords)
         self._learning = None
         return model
 

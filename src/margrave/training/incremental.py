@@ -52,8 +52,7 @@ class Incremental(Follower):
     def learn(self, data: Any, y: Any, weights: Any = None, classes: Any = None) -> None:
         """Make one pass over paths or a matrix. `classes` are added even if no row has them."""
         self._models.clear()
-        data = data if is_paths(data) else as_matrix(data)
-        if is_paths(data) or not self._loader.can_hold(data, _ROW_BYTES):
+        if is_paths(data) or not self._loader.can_hold(data := as_matrix(data), _ROW_BYTES):
             chunks, find_classes, _ = self._loader.stream(data, y, weights, prompt=False)
         else:
             found, labels = None, self._places(y)

@@ -1,5 +1,7 @@
 """The memory of lanes that learn together. Tiles share nothing, so threads need no locks."""
 
+from typing import Any
+
 import numpy as np
 
 from margrave.kernels.memory import aligned_zeros, footprint
@@ -11,6 +13,7 @@ BY_LANE = ("weights", "squares", "lags", "inherited")  # float32 [slots, lanes]
 BY_SLOT = {"scales": np.float32, "pulls": np.float64}  # alike in all tiles
 
 _NARROWEST, _WIDEST = 2, 16  # at its widest a vector is one cache line
+_KEPT_SCRATCH = 512  # entries; making so little room would be much of a small batch's time
 
 
 def tile_widths(lanes: int) -> list[int]:
@@ -37,6 +40,7 @@ class Tile:
         padded, real = np.zeros((2, 1, width), np.float32)
         padded[0, : self.count], real[0, : self.count] = positives, 1
         self.targets = Targets(vectors(padded), vectors(real), vectors(self.losses))
+        self._scratch: tuple[np.ndarray, Any, Any] | None = None
 
     def _blank(self, slots: int) -> dict[str, np.ndarray]:
         lengths = {name: slots * (name in self.names) for name in (*BY_LANE, *BY_SLOT)}
@@ -72,8 +76,13 @@ class Tile:
 
     def scratch(self, longest_row: int, sums_in_order: bool) -> Scratch:
         length = (longest_row + _WIDEST) * ("squares" in self.names)
+        if self._scratch and length <= len(self._scratch[0]):
+            return Scratch(*self._scratch, sums_in_order)
         directions, squares = (
             vectors(aligned_zeros((count, self.width), np.float32))
             for count in (length, length * (self.width <= NARROW))
         )
-        return Scratch(aligned_zeros((length,), np.float32), directions, squares, sums_in_order)
+        arrays = aligned_zeros((length,), np.float32), directions, squares
+        if length <= _KEPT_SCRATCH:
+            self._scratch = arrays
+        return Scratch(*arrays, sums_in_order)
