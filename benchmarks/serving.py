@@ -1,4 +1,4 @@
-"""One-row prediction, `partial_fit` and start-up against scikit-learn: `python -m benchmarks.serving`."""
+"""Small calls and start-up against scikit-learn: `python -m benchmarks.serving`."""
 
 import argparse
 import subprocess
@@ -21,11 +21,11 @@ from . import datasets, report
 from .timing import interleave
 from .workspace import ROOT, Workspace
 
-SETS = ("news20", "r52", "wordnet", "letter", "connect-4", "a9a")
+SETS = ("news20", "r52", "letter", "connect-4", "a9a")
 DENSE = ("letter", "connect-4")
 CLASSES, NONZEROS, WIDTH = 50, 60, 50_000  # of the synthetic rows
 ROWS = 300  # that are predicted, each in a call of its own
-BATCH, BATCHES = 1000, 6
+BATCH, BATCHES = 1000, 4
 HEADER = ["Work", "Data", "Margrave", "scikit-learn", "Speed-up", "Target"]
 
 
@@ -91,7 +91,7 @@ def real_set(space: Workspace, name: str) -> tuple[str, Any, np.ndarray]:
     return title, X.toarray() if name in DENSE else X, y
 
 
-def synthetic(rows: int = 3000) -> tuple[Any, np.ndarray]:
+def synthetic(rows: int = 1000) -> tuple[Any, np.ndarray]:
     random = np.random.default_rng(0)
     ids = np.concatenate([random.choice(WIDTH, NONZEROS, replace=False) for _ in range(rows)])
     parts = random.random(len(ids)), ids, np.arange(rows + 1) * NONZEROS

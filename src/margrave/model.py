@@ -316,13 +316,13 @@ def _assemble(header: dict[str, Any], parts: dict[str, np.ndarray]) -> Model:
             proof["converged"],
             dict(proof.get("figures", {})),
         )
-    found = np.ascontiguousarray(parts["weights"]), parts["bias"]
+    weights, bias = np.ascontiguousarray(parts["weights"]), parts["bias"]
     options, text_format = dict(header["options"]), TextFormat(**header.get("text_format", {}))
     columns = tuple(map(str, header["columns"])) if "columns" in header else None
     if columns is not None and len(columns) != width:
         raise ValueError("the names of the columns do not suit the width")
     extras = text_format, state, crosses, columns
-    model = Model(classes, width, ids, *found, options, certificate, *extras)
+    model = Model(classes, width, ids, weights, bias, options, certificate, *extras)
     if model.task != task:
         raise ValueError("the options do not suit the task")
     return model

@@ -159,7 +159,8 @@ def _checked(values: np.ndarray, keys: Any) -> np.ndarray:
     kind = values.dtype.kind
     if kind not in "biu" and not (kind == "f" and float(np.vdot(values, values)) <= _LARGEST):
         for key, value in zip(keys, values.tolist(), strict=True):
-            if not isinstance(value, Real | np.bool_) or not -_LARGEST <= value <= _LARGEST:
+            is_number = isinstance(value, Real | np.bool_)
+            if not (is_number and -_LARGEST <= value <= _LARGEST):
                 shown = "NaN" if isinstance(value, float) and value != value else repr(value)
                 raise DataError(f"the value of column {key} is {shown}, not a finite float32")
     return values.astype(_SINGLE, copy=False)

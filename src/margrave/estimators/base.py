@@ -83,9 +83,10 @@ class LinearModel(BaseEstimator):
 
     def _note_columns(self, width: int, names: tuple[str, ...] | None) -> None:
         self.n_features_in_ = width
-        vars(self).pop("feature_names_in_", None)
         if names:
             self.feature_names_in_ = np.array(names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _threads(self) -> int | None:
         if isinstance(self.n_jobs, Integral) and self.n_jobs < 0:

@@ -82,7 +82,8 @@ class OnlineClassifier(Classifier):
         else:
             learning = self._learning = Incremental(options, known.get("model_"))
         self._learning_with = self.get_params(deep=False)
-        known.pop("model_", None)
+        if "model_" in known:
+            del self.model_
         return learning
 
     def _options(self) -> dict[str, Any]:
