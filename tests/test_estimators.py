@@ -185,6 +185,13 @@ def test_a_refused_batch_leaves_the_learner_whole():
     assert learner.classes_.tolist() == [0, 1, 7]
 
 
+def test_one_class_so_far_is_not_yet_a_model():
+    learner = OnlineClassifier().partial_fit(X[:5], np.zeros(5))
+    assert not hasattr(learner, "coef_")
+    with pytest.raises(sklearn.exceptions.NotFittedError, match="only one class"):
+        learner.predict(X)
+
+
 def test_without_scikit_learn_the_message_names_the_extra():
     code = "import sys; sys.modules['sklearn'] = None; from margrave import *; import margrave; "
     command = [sys.executable, "-c", code + "margrave.LinearClassifier"]

@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
+from sklearn.exceptions import NotFittedError
+
 from margrave.data.frames import names_of
 from margrave.data.sources import is_paths
+from margrave.errors import DataError
 from margrave.estimators.classifier import Classifier
 from margrave.model import Model
 from margrave.training import train
@@ -97,12 +100,16 @@ class OnlineClassifier(Classifier):
         return model
 
     def _fitted(self) -> Model:
-        if self._learning and self.__sklearn_is_fitted__():
-            return self._learning.current(state=False)
-        return super()._fitted()
+        return self._model_so_far(self._learning, False) if self._learning else super()._fitted()
+
+    def _model_so_far(self, learning: Incremental, state: bool) -> Model:
+        try:
+            return learning.current(state)
+        except DataError as error:  # such as only one class so far
+            raise NotFittedError(str(error)) from None
 
     def __getattr__(self, name: str) -> Any:
         """After `partial_fit`, the model is made only when it is asked for."""
-        if name == "model_" and self._learning and self.__sklearn_is_fitted__():
-            return self._learning.current(state=True)
+        if name == "model_" and self._learning:
+            return self._model_so_far(self._learning, True)
         return super().__getattribute__(name)
