@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from margrave.data import frames
 from margrave.data.arrays import as_rows
 from margrave.data.features import IdTable
 from margrave.data.sources import expand, is_paths
@@ -70,6 +71,7 @@ class Predictor:
     def __init__(self, model: Model) -> None:
         self._ids, self._width, self._format = model.ids, model.width, model.text_format
         self._task, self._options, self._crossed = model.task, model.options, model.crosses
+        self._columns = model.columns
         self._by_id = bool(model.crosses) or _is_by_id(model.width, len(model.ids))
         self._scorer = self._scorer_of(model)
 
@@ -164,7 +166,7 @@ class Predictor:
             yield Batch(chunk.rows, self._scores(chunk.rows, how.cores), chunk, reader.spellings)
 
     def _of_matrix(self, matrix: Any, how: Reading) -> Iterator[Batch]:
-        rows, width = as_rows(matrix, how.cores)
+        rows, width = as_rows(frames.in_order(matrix, self._columns), how.cores)
         if width != self._width:
             raise DataError(
                 f"the matrix has {width} columns but the model has {self._width}, so its columns "

@@ -104,6 +104,12 @@ def compact(rows: Rows, width: int, threads: int) -> tuple[Rows, Columns]:
     return rows._replace(ids=new_ids), Columns(ids[order], positions, len(ids) + 1)
 
 
+def without_repeats(rows: Rows, width: int) -> Rows:
+    """The rows, or a copy in which the entries of an id that a row repeats are summed."""
+    repeats = _mark_ids(rows, 0, rows.size(), np.zeros(width, uint32))
+    return _sum_repeats(rows, width) if repeats and isinstance(rows, SparseRows) else rows
+
+
 def _used_ids(rows: Rows, width: int, threads: int) -> tuple[np.ndarray, int]:
     threads = useful_threads(threads, rows.values.size - 2 * width)
 

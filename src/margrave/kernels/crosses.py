@@ -37,10 +37,20 @@ def _mix(value: Any) -> uint32:
 
 
 @inline
-def _hash_of_ids(first: Any, second: Any) -> uint32:
+def _hash_of_ids(lesser: Any, greater: Any) -> uint32:
     """h2, whose shifts fill with zeros."""
-    bits = uint32(_mix(_mix(min(first, second)) + max(first, second)) * uint32(9))
+    bits = uint32(_mix(_mix(lesser) + greater) * uint32(9))
     return uint32((bits ^ (bits >> uint32(11))) * uint32(32769))
+
+
+def products(ids: np.ndarray, values: np.ndarray, bits: int, bias: bool) -> tuple[Any, Any]:
+    """The slots and values of one row's φ, by NumPy alone."""
+    if bias:
+        ids, values = np.append(ids, uint32(BIAS_ID)), np.append(values, np.float32(1))
+    i, j = np.triu_indices(len(ids))
+    pairs = _hash_of_ids(np.minimum(ids[i], ids[j]), np.maximum(ids[i], ids[j]))
+    slots = np.append(_hash_of_id(ids.astype(np.int64)), pairs) & uint32((1 << bits) - 1)
+    return slots, np.append(values, values[i] * values[j])
 
 
 class CrossedRows(NamedTuple):
@@ -85,7 +95,8 @@ class CrossedRows(NamedTuple):
                 slots[at], products[at] = _hash_of_id(np.int64(ids[at])) & mask, values[at]
             return
         for at in range(uint64((count + _RUN - 1) & -_RUN)):
-            slots[at] = _hash_of_ids(ids[at], ids[at + uint64(distance)]) & mask
+            first, second = ids[at], ids[at + uint64(distance)]
+            slots[at] = _hash_of_ids(min(first, second), max(first, second)) & mask
             products[at] = values[at] * values[at + uint64(distance)]
 
     def dot(self, row: Any, weights: Any) -> Vector:

@@ -1,7 +1,9 @@
 """Options and data in, a model out: the one way to train."""
 
+from dataclasses import replace
 from typing import Any
 
+from margrave.data import frames
 from margrave.model import Model
 from margrave.options import LEARNERS
 from margrave.progress import Progress
@@ -23,10 +25,10 @@ def train(
 ) -> Model:
     """Train a linear classifier or ranker, by default to a certified optimum.
 
-    `data` is one or more paths, `(X, y)`, or a NumPy or SciPy matrix with `y`. Files with qids are
+    `data` is one or more paths, `(X, y)`, or a matrix or frame with `y`. Files with qids are
     ranked unless `task` says otherwise, as is a matrix with a `qid` for each row. `weights` gives
     each row's weight, as an array or a file. The online solver takes `validation` data, to stop
-    early, and a model or its path to `resume`. The exact solvers can `start` from a model's
+    early, and a model or its path to `resume`. The others can `start` from a model's
     weights. The options are the fields of `Options`.
     Stopping short of `tol`, other than by `passes`, gives a `ConvergenceWarning`.
     """
@@ -37,8 +39,12 @@ def train(
 
 def carry_out(run: Run, data: Any, y: Any, weights: Any, qid: Any = None) -> Model:
     """Train by the task and the solver that the run's options name, or that its data calls for."""
+    earlier = run.resumed or run.start
+    data, names = frames.named(data, earlier.columns if earlier else None)
+    run.validation = frames.in_order(run.validation, names)
     with run.checkpointing():
-        return _train(run, task.settle(run, data, y, weights, qid), y, weights, qid)
+        model = _train(run, task.settle(run, data, y, weights, qid), y, weights, qid)
+    return replace(model, columns=names) if names and len(names) == model.width else model
 
 
 def _train(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Model:

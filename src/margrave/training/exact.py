@@ -22,7 +22,7 @@ from margrave.solvers.answers import Answers
 from margrave.solvers.labelling import ManyClasses, OneClass, SidedClass, Target
 from margrave.solvers.problem import Problem
 from margrave.training.run import Run
-from margrave.training.weights import model_weights, start_from
+from margrave.training.weights import check_start, model_weights, start_from
 
 _LABELLINGS: dict[str | None, Any] = {"multilabel": ManyClasses(), "regress": Target()}
 
@@ -51,7 +51,8 @@ def fit(run: Run, loaded: TrainingSet) -> Model:
         loaded = loaded._replace(data=view)
     rows, room, problem = loaded.data, loaded.data.room, pose_lanes(run, loaded)
     if run.start:
-        start_from(run.start, loaded, problem, scaling)
+        check_start(run.start, loaded.weighting.classes, options.task)
+        start_from(run.start, loaded.columns, problem, scaling)
     rows.room -= problem.answers.resident_bytes
     try:
         solver = _planner(options).solve(problem, options)

@@ -10,6 +10,7 @@ from margrave.model import Model
 from margrave.solvers.ranking import plan
 from margrave.training import exact
 from margrave.training.run import Run
+from margrave.training.weights import check_start, start_from
 
 
 def train(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Model:
@@ -18,6 +19,9 @@ def train(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Model:
     loaded = loader.load(data, y, weights, qid)
     answers = run.answers(loaded.columns.positions, 1, spare)
     problem = exact.pose(run, loaded.data, np.zeros(1, np.int64), np.ones(1), answers)
+    if run.start:
+        check_start(run.start, None, "rank")
+        start_from(run.start, loaded.columns, problem, None)
     plan.solve(problem, spare)
     figures = {"queries": loaded.census.queries, "pairs": loaded.census.pairs}
     stored = isinstance(loaded.data, StoredQueries)

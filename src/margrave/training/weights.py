@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from margrave.data.loading import TrainingSet
+from margrave.data.labels import Classes
 from margrave.data.scaling import Scaling
+from margrave.data.survey import Columns
 from margrave.errors import OptionError
 from margrave.model import Model
 from margrave.solvers.problem import Problem
@@ -11,15 +12,16 @@ from margrave.solvers.problem import Problem
 _FIRST = np.zeros(1, np.int64)
 
 
-def start_from(
-    model: Model, loaded: TrainingSet, problem: Problem, scaling: Scaling | None
-) -> None:
+def check_start(model: Model, classes: Classes | None, task: str | None) -> None:
+    if model.task != (task or "classify") or (classes and model.classes != classes):
+        raise OptionError("the model to start from has other classes than the data")
+
+
+def start_from(model: Model, columns: Columns, problem: Problem, scaling: Scaling | None) -> None:
     """Make the model's weights the answers, for the ids that both know."""
     answers = problem.answers
-    if model.classes != loaded.weighting.classes or model.lanes != len(answers.biases):
-        raise OptionError("the model to start from has other classes than the data")
-    _, ours, theirs = np.intersect1d(loaded.columns.ids, model.ids, True, return_indices=True)
-    places = loaded.columns.positions[ours]
+    _, ours, theirs = np.intersect1d(columns.ids, model.ids, True, return_indices=True)
+    places = columns.positions[ours]
     for lane in range(model.lanes):
         column = np.zeros(problem.data.shape.features + 1)
         column[places], column[-1] = model.weights[:, lane].take(theirs), model.bias[lane]

@@ -24,6 +24,8 @@ def size(features: int, threads: int, spare: int) -> JobSize:
 def solve(problem: Problem, spare: int) -> None:
     """Fill in the problem's answer."""
     shape, tile = problem.data.shape, RankTile(problem)
+    if problem.warm:
+        tile.load()
     if _room_for_scatter(shape.features, problem.threads, spare) and _scatter_pays(shape):
         job = newton.solve(tile, Scatter(tile), _SCATTER_FORCING)
     else:
