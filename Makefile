@@ -9,6 +9,7 @@ demo: .venv/demo-ready
 	$(BIN)/python examples/digits.py build/demo
 	$(BIN)/margrave train build/demo/digits.train -o build/demo/digits.model
 	$(BIN)/margrave evaluate build/demo/digits.model build/demo/digits.test
+	$(BIN)/margrave compare build/demo/digits.train build/demo/digits.test --report build/demo/report.html
 
 test: .venv/dev-ready
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile

@@ -33,7 +33,8 @@ _STYLE: Any = {
     "grid.color": "#edf0f4",
     "lines.linewidth": 1.8,
     "lines.markersize": 4.5,
-    "legend.columnspacing": 1.2,
+    "legend.columnspacing": 1.0,
+    "legend.handlelength": 1.5,
     "legend.handletextpad": 0.4,
 }
 
@@ -52,7 +53,7 @@ def chart(width: float = HALF, height: float = 3.5, **labels: str) -> tuple[Figu
 
 
 def legend(figure: Figure) -> None:
-    figure.legend(loc="outside upper left", ncols=4, borderaxespad=0)
+    figure.legend(loc="outside upper left", ncols=5, borderaxespad=0)
 
 
 def logarithmic(axis: Axis, unit: str = "") -> None:

@@ -40,7 +40,7 @@ def tuning_page(
     )
     curve = _curve(metric, values, mean, folds, at)
     panels = [
-        Panel(f"{metric} against C", "A smaller C regularises more.", curve, True),
+        Panel(f"The {metric} against C", "A smaller C regularises more.", curve, True),
         Panel("Scores", f"The {metric} on held-out rows. The best C is marked.", table, True),
     ]
     at_edge = len(values) > 1 and at in (0, len(values) - 1)
