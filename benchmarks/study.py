@@ -1,4 +1,4 @@
-"""`margrave compare` with Vowpal Wabbit, as the table of docs/compare.md: `python -m benchmarks.study`.
+"""The table of docs/compare.md, from `margrave compare`: `python -m benchmarks.study`.
 
 Margrave has its defaults. Vowpal Wabbit has the loss with which it is fastest, unless told.
 """
@@ -71,7 +71,15 @@ def main() -> None:
     table = [line for name, methods in found.items() for line in lines(name, methods)]
     print(report.table("Our figures", HEADER, table))
     if targets := [target(name, found[name]) for name in TARGET_SETS if name in found]:
-        header = ["Set", "block", "online", "Vowpal Wabbit", "block's speed-up", "online's", "Target"]
+        header = [
+            "Set",
+            "block",
+            "online",
+            "Vowpal Wabbit",
+            "block's speed-up",
+            "online's",
+            "Target",
+        ]
         print(report.table("78 passes, as `margrave compare` times them", header, targets))
     if others.disturbed():
         log("other programs were busy, so these times are unreliable")

@@ -137,11 +137,11 @@ def test_archives_come_from_urls_once(cli, pets, tmp_path):
         url = f"http://127.0.0.1:{server.server_port}"
         try:
             sources = f"{url}/train.bz2?token=secret", f"{url}/test.bz2"
-            result = cli("compare", *sources, *QUICK, "--repeats", 2, "--csv")
+            cli("compare", *sources, *QUICK, "--repeats", 2, "--csv", tmp_path / "out")
             bad = cli("compare", f"{url}/bad.bz2", pets / "test", status=1)
         finally:
             server.shutdown()
-    last = list(csv.DictReader(io.StringIO(result.stdout)))[-1]
+    last = list(csv.DictReader((tmp_path / "out").read_text().splitlines()))[-1]
     models = (margrave.train(pets / "train", solver="online", passes=2, seed=s) for s in (0, 1))
     expected = np.mean([model.evaluate(pets / "test").accuracy for model in models])
     assert float(last["accuracy"]) == pytest.approx(expected, abs=1e-6)

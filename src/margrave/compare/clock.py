@@ -51,7 +51,7 @@ class PassClock:
 
     def _charge(self, idle: float = 0) -> None:
         """Time in which no group is at work, such as that of reading, goes to the pass `idle`."""
-        numbers = list(self._making.values()) or [idle]
+        numbers: list[float] = [*self._making.values()] or [idle]
         since, self._since = self._since, self._now()
         counted = max(0, 1 - self._paused / min(self._threads, len(numbers)))
         for number in numbers:

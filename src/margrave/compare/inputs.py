@@ -56,16 +56,15 @@ def prepare(
     files = [_plain(source, Path(f"{stem}-{at}")) for at, source in enumerate(sources)]
     with _naming(dict(zip(files, sources, strict=True))):
         text_format = format_of(files, **text, remembered=remembered)
-        reader, tally, entries = open_paths(files, text_format), Tally.of(_NO_LABELS, None, 0), 0
+        reader, tally, entries = (
+            open_paths(files, text_format),
+            Tally(np.zeros(0), np.zeros(0), 0),
+            0,
+        )
         for chunk in reader:
             tally = tally.plus(Tally.of(chunk.labels, None, len(reader.spellings)))
             entries += chunk.rows.values.size
-    if not tally.rows.sum():
-        raise DataError(f"{display_name(sources[0])} has no rows")
     return Data(files, text_format, reader.spellings, tally.rows, entries)
-
-
-_NO_LABELS = np.empty(0, np.int32)
 
 
 def _plain(source: str, stem: Path) -> str:

@@ -36,7 +36,8 @@ def _problem(trial: Trial) -> list[Any]:
     bits = features.bit_length() + (0 if binary else (trial.classes - 1).bit_length())
     reduction = ["--binary"] if binary else ["--oaa", trial.classes]
     own_bits = any(option.startswith(("-b", "--bit_precision")) for option in trial.vw_options)
-    return reduction if own_bits else [*reduction, "-b", max(bits, _LEAST_BITS)]
+    table = [] if own_bits else ["-b", max(bits, _LEAST_BITS)]
+    return [*reduction, *table, "--per_model_save_load"]  # or only one class's state is saved
 
 
 def _model(trial: Trial, passes: int) -> Path:

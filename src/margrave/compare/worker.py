@@ -1,7 +1,7 @@
 """A method's own process: `python -m margrave.compare.worker FILE`.
 
 FILE holds a pickled `Trial`, and is given the `Outcome` or the reason for failure, and whether any
-kernel had to be compiled. Only the method's own libraries are imported, as they count as its memory.
+kernel was compiled. Only the method's own libraries are imported, as they count as its memory.
 """
 
 import logging

@@ -79,12 +79,12 @@ def _curves(result: Comparison, looks: Looks, x: str, y: str, width: float = cha
     names = {"passes": "Passes", "seconds": "Time", "accuracy": "Test accuracy"}
     figure, axes = charts.chart(width, xlabel=names[x], ylabel=names[y], xscale="log")
     for curve in result.curves:
-        look = looks[curve.method] | {"label": curve.method}
+        look = looks[curve.method]
         xs, ys = ([getattr(point, name) for point in curve.points] for name in (x, y))
         if xs == [None]:
             axes.axhline(ys[0], color=look["color"], label=curve.method, linestyle="--", lw=1.4)
             continue
-        axes.plot(xs, ys, **look, markersize=7 if len(xs) == 1 else None)
+        axes.plot(xs, ys, **look, label=curve.method, markersize=7 if len(xs) == 1 else None)
         if y == "seconds":
             spread = np.array([(p.least_seconds, p.most_seconds) for p in curve.points]).T
             axes.fill_between(xs, *spread, color=look["color"], alpha=0.15, linewidth=0)

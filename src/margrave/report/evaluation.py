@@ -6,6 +6,8 @@ from pathlib import PurePath
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.figure import Figure
 
 from margrave.metrics import Evaluation
@@ -68,9 +70,6 @@ def _matrix(result: Evaluation, confusion: Confusion) -> Panel:
 
 def _draw_cells(figure: Figure, counts: np.ndarray, shares: np.ndarray) -> None:
     """Only the cells that have rows are drawn, which keeps the page small."""
-    from matplotlib.collections import PolyCollection
-    from matplotlib.colors import LinearSegmentedColormap, PowerNorm
-
     axes, (trues, saids), count = figure.axes[0], counts.nonzero(), len(counts)
     corners = 0.48 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
     blues = LinearSegmentedColormap.from_list("", colormaps["Blues"](np.linspace(0.08, 1, 16)))
@@ -80,9 +79,9 @@ def _draw_cells(figure: Figure, counts: np.ndarray, shares: np.ndarray) -> None:
     axes.add_collection(cells)
     axes.set(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
     scale = figure.colorbar(cells, ticks=[0, 0.05, 0.25, 0.5, 1], aspect=40, pad=0.02)
-    scale.outline.set_visible(False)  # type: ignore[operator]
+    scale.outline.set_visible(False)
     charts.percentages(scale.ax.yaxis)
-    for true, said in zip(trues, saids, strict=True) if count <= _MOST_COUNTED else ():
+    for true, said in np.argwhere(counts).tolist() if count <= _MOST_COUNTED else ():
         colour = "white" if shares[true, said] > 0.3 else charts.INK
         look = {"ha": "center", "va": "center", "fontsize": 11 if count < 6 else 8}
         axes.text(said, true, f"{counts[true, said]:,}", look, color=colour)

@@ -59,9 +59,9 @@ def _curve(metric: str, grid: np.ndarray, means: np.ndarray, folds: np.ndarray, 
     figure, axes = charts.chart(charts.WHOLE, 4.2, xlabel="C", ylabel=metric, xscale="log")
     axes.plot(grid, folds, ".-", color=charts.FAINT, linewidth=1)[0].set_label("Each fold")
     axes.plot(grid, means, "o-", color=charts.COLOURS[0], linewidth=2.4, label="All folds")
-    best = {"color": charts.COLOURS[1], "markersize": 13, "fillstyle": "none", "mew": 2}
-    axes.plot(grid[at], means[at], "o", label=f"Best, C = {grid[at]:g}", **best)
-    axes.axvline(grid[at], color=charts.COLOURS[1], linewidth=1, linestyle=":")
+    colour, label = charts.COLOURS[1], f"Best, C = {grid[at]:g}"
+    axes.plot(grid[at], means[at], "o", color=colour, label=label, ms=13, mew=2, fillstyle="none")
+    axes.axvline(grid[at], color=colour, linewidth=1, linestyle=":")
     ticks = grid[:: -(-len(grid) // _MOST_TICKS)]
     axes.set_xticks(ticks, [f"{value:.4g}" for value in ticks])
     axes.minorticks_off()
