@@ -21,7 +21,7 @@ def comparison_page(result: Comparison) -> str:
     pairs = zip(result.curves, cycle(charts.COLOURS), cycle("osD^vPX"), strict=False)
     looks = {c.method: {"color": colour, "marker": mark} for c, colour, mark in pairs}
     train, test, repeats = result.train, result.test, result.settings["repeats"]
-    runs = "one run" if repeats == 1 else f"the mean of {repeats} runs"
+    runs = "from one run" if repeats == 1 else f"the mean of {repeats} runs"
     many = len(train.classes) > _FEW_CLASSES
     memory = Panel(
         "Peak memory",
