@@ -18,6 +18,7 @@ FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-
 # Arguments of the generator, tools/synth.py in the shared folder.
 SYNTHETIC = {
     "text-15k.train": "text --rows 15564",
+    "text-15k.test": "text --rows 15564 --seed 4",
     "text-518k.train": "text --rows 518571 --seed 2",
     "text-5m.train": "text --rows 5185710 --seed 3",
     "sensor-79k.train": "sensor --rows 78823",

@@ -1,8 +1,22 @@
 """How a long job tells its caller where it is."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
+# Gives some lanes' weights [features, those lanes and maybe more], and their biases.
+LaneWeights = Callable[[], tuple[Any, Any]]
+
 
 class Progress:
     """Ignores every report; subclass it to show them. Any thread may call, and often."""
+
+    watched: Sequence[int] = ()  # passes that a sampled solver, which has none, should mark
+
+    def loaded(self, positions: Any) -> None:
+        """The rows are ready. The weights of the model's ids will be at these features."""
+
+    def passed(self, lanes: Any, passes: Any, weights: LaneWeights | None) -> None:
+        """Lanes that learn together have made so many passes, or without `weights` have stopped."""
 
     def reading(self, done: int, total: int | None) -> None:
         """`done` bytes of input have been read, of `total` if that is known."""

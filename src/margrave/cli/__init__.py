@@ -12,6 +12,7 @@ import click
 
 from margrave import __version__
 from margrave.cli.common import ECHO_SECONDS
+from margrave.cli.compare import compare
 from margrave.cli.evaluate import evaluate
 from margrave.cli.inspect import inspect
 from margrave.cli.predict import predict
@@ -42,7 +43,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, predict, evaluate, inspect, split, sofia],
+    commands=[train, predict, evaluate, compare, inspect, split, sofia],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="margrave")

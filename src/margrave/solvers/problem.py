@@ -166,12 +166,21 @@ class Tile:
         """The parts of the row state that cannot be computed from the weights."""
         raise NotImplementedError
 
+    def show(self, going_on: bool = True) -> None:
+        def weights() -> tuple[np.ndarray, np.ndarray]:
+            return self.weights[:-1], self.weights[-1] * self.problem.bias
+
+        passes = self.problem.passes[self.lanes]
+        self.problem.progress.passed(self.lanes, passes, weights if going_on else None)
+
     def remember(self) -> None:
+        self.show()
         if checkpoint := self.problem.checkpoint:
             checkpoint.save(self.kind, self.lanes, self._memories(), self.row_state(False))
 
     def resume(self) -> None:
         """Take up the state that `remember` left in an earlier run, if any."""
+        self.show()
         if checkpoint := self.problem.checkpoint:
             found = checkpoint.restore(
                 self.kind, self.lanes, self._memories(), self.row_state(True)
@@ -197,6 +206,7 @@ class Tile:
         better = np.flatnonzero(objectives[:count] < problem.objectives[lanes])
         problem.objectives[lanes[better]] = objectives[better]
         problem.answers.put(lanes[better], self.weights, better)
+        self.show(going_on=False)
 
 
 @kernel

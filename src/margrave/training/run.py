@@ -97,6 +97,7 @@ class Run:
         loaded = self.loader(solver_bytes).load(data, y, weights)
         if self.then_test:
             self.check_room_to_test(self.scoring_bytes(loaded))
+        self.progress.loaded(loaded.columns.positions)
         return loaded
 
     @property

@@ -163,26 +163,40 @@ class _Training:
             start=self._start(lanes), threads=run.threads, names=self._names, report=report,
         )  # fmt: skip
         learner.iterations = self._earlier  # a schedule that began again would undo the start
-        self.data.run([self._job(learner)], size, 1)
+
+        def weights() -> tuple[np.ndarray, np.ndarray]:
+            table = learner.weights()
+            return table[:-1], table[-1]
+
+        def mark(passes: int) -> None:
+            run.progress.passed(lanes, passes, weights)
+
+        mark(0)
+        self.data.run([self._job(learner, mark)], size, 1)
         answers.put(lanes, learner.weights(), np.arange(len(lanes)))
+        run.progress.passed(lanes, total // self.data.shape.rows, None)
         self._groups_done += 1
 
-    def _job(self, learner: Learner) -> Job:
+    def _job(self, learner: Learner, mark: Callable[[int], None]) -> Job:
         """Give each block its share of the iterations, pass after pass."""
         masses: list[float] = []
         yield Sweep(lambda block: masses.append(self._mass(block)), reads_rows=False)
         whole, iterations, seen = sum(masses) * self._passes, self._run.options.iterations, 0.0
+        marks = {passes * self.data.shape.rows: passes for passes in self._run.progress.watched}
 
         def visit(block: Any) -> None:
             nonlocal seen
             seen += self._mass(block)
-            goal = self._earlier + min(round(seen / whole * iterations), iterations)
-            if (due := goal - learner.iterations) > 0:
+            end = self._earlier + min(round(seen / whole * iterations), iterations)
+            while learner.iterations < end:
+                stop = min([end, *(at for at in marks if at > learner.iterations)])
                 ranked = isinstance(block, QueryBlock)
                 targets, groups = (
                     (block.grades, block.by_query.queries) if ranked else (block.classes, None)
                 )
-                learner.run(block.rows, targets, block.weights, groups, due)
+                learner.run(block.rows, targets, block.weights, groups, stop - learner.iterations)
+                if stop in marks:
+                    mark(marks[stop])
 
         for _ in range(self._passes):
             yield Sweep(visit, mixed=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,11 @@ def _copies(run: Run) -> int:
     return 1 if run.validation is None and not run.resumed else _WHOLE_COPIES
 
 
+def _weights_of(learner: Learner) -> tuple[np.ndarray, np.ndarray]:
+    settled = learner.settled()
+    return settled[1:], settled[0]
+
+
 class _Training:
     def __init__(self, run: Run, loaded: TrainingSet) -> None:
         self._run, self._classes, self._format = run, loaded.weighting.classes, loaded.text_format
@@ -86,9 +92,12 @@ class _Training:
         harvest = self._harvest(size)
         for first in everything[::count]:
             learner = self._start(everything[first : first + count])
+            lanes = range(self._lanes)[first : first + count]
             for number in range(1, passes + 1):
+                self._run.progress.passed(lanes, number - 1, partial(_weights_of, learner))
                 self._learn_pass(learner, number, size)
             harvest.add(learner, finished=True)
+            self._run.progress.passed(lanes, passes, None)
             del learner
         return harvest.model(self._width, self._format)
 
