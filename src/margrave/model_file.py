@@ -48,19 +48,36 @@ def write(
 def read(
     path: PathLike, wanted: Callable[[str], bool]
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The header, and those of the `wanted` parts that the file holds."""
+    """The header, and those of the `wanted` parts that the file holds.
+
+    A LIBLINEAR model gives the header and parts of its equal.
+    """
     try:
         with Path(path).open("rb") as file:
             stream = file if file.seekable() else io.BytesIO(file.read())
-            if stream.read(len(_ZIP_SIGNATURE)) != _ZIP_SIGNATURE:
-                raise ModelError(f"{path} is not a Margrave model file")
-            return _read_archive(path, stream, wanted)
+            if stream.read(len(_ZIP_SIGNATURE)) == _ZIP_SIGNATURE:
+                return _read_archive(path, stream, wanted)
+            stream.seek(0)
+            return _read_text(path, stream)
     except OSError as error:
         raise ModelError(f"cannot read the model {path}: {error.strerror}") from error
 
 
 def damaged(path: PathLike, cause: object) -> ModelError:
     return ModelError(f"the model file {path} is damaged or cut off ({cause})")
+
+
+def _read_text(path: PathLike, stream: BinaryIO) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    from margrave.exchange import liblinear_files
+
+    try:
+        if contents := liblinear_files.read_model(path, stream):
+            return contents
+    except ModelError:
+        raise
+    except ValueError as error:
+        raise damaged(path, error) from error
+    raise ModelError(f"{path} is not a Margrave model file, nor LIBLINEAR's")
 
 
 def _read_archive(

@@ -8,24 +8,11 @@ from typing import Any
 import click
 
 from margrave.cli.common import Count
-from margrave.errors import OptionError
+from margrave.cli.drop_in import DropIn
 from margrave.options import LEARNERS, LOOPS, MOST_CROSS_BITS, SCHEDULES
 from margrave.solvers.sampled.settings import Settings
 
 _DEFAULTS = Settings()
-
-
-class _Command(click.Command):
-    """Exits as sofia-ml does: no arguments give the help and 0, and a bad flag gives 1."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if not args and not ctx.resilient_parsing:
-            click.echo(ctx.get_help(), err=True)
-            ctx.exit()
-        try:
-            return super().parse_args(ctx, args)
-        except click.UsageError as error:
-            raise click.ClickException(error.format_message()) from error
 
 
 def _flag(name: str, text: str, *target: str, **details: Any) -> Any:
@@ -56,7 +43,7 @@ def _count(name: str, text: str, default: int, least: int, most: int) -> Any:
     return _flag(name, text, type=Count(least, most), metavar="N", default=default)
 
 
-@click.command(cls=_Command, short_help="Run a sofia-ml command line.")
+@click.command(cls=DropIn, short_help="Run a sofia-ml command line.")
 @_path("training_file", "Rows to train on.")
 @_path("test_file", "Rows to predict.")
 @_path("results_file", "Gets a prediction and a label for each test row.")
@@ -103,10 +90,7 @@ def sofia(buffer_mb: int, **flags: Any) -> None:
     tell = partial(click.echo, err=True)
     announce_seed = flags["seed"] or flags["training_file"]
     flags["seed"] = flags["seed"] or int.from_bytes(os.urandom(3)) + 1
-    try:
-        settings = Settings(**{field.name: flags.pop(field.name) for field in fields(Settings)})
-        if announce_seed:
-            tell(f"Using random_seed: {settings.seed}")
-        execute(Run(settings, **flags, report=click.echo, tell=tell))
-    except OptionError as error:
-        raise click.ClickException(str(error)) from error
+    settings = Settings(**{field.name: flags.pop(field.name) for field in fields(Settings)})
+    if announce_seed:
+        tell(f"Using random_seed: {settings.seed}")
+    execute(Run(settings, **flags, report=click.echo, tell=tell))

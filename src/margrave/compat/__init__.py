@@ -1,1 +1,1 @@
-"""Other programs' options and files, translated to and from Margrave's."""
+"""Other programs' command lines, translated to Margrave's options."""

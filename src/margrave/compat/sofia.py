@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margrave.compat.sofia_files import read_model, write_model, write_results
+from margrave.exchange.sofia_files import read_model, write_model, write_results
 from margrave.data.chunks import concatenate
 from margrave.data.inputs import open_paths
 from margrave.data.sources import expand

@@ -2,15 +2,13 @@
 
 import codecs
 import math
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from margrave.errors import ModelError
+from margrave.exchange.tables import formatted
 from margrave.files import atomic_output
-
-_BATCH = 1 << 16  # numbers formatted at a time
 
 
 def read_model(path: str) -> np.ndarray:
@@ -40,16 +38,10 @@ def _number(token: bytes) -> float:
 
 def write_model(path: str, weights: np.ndarray) -> None:
     with atomic_output(path) as out:
-        out.writelines(_formatted(b"%g ", weights[:-1]))
-        out.writelines(_formatted(b"%g\n", weights[-1:]))
+        out.writelines(formatted(b"%g ", weights[:-1]))
+        out.writelines(formatted(b"%g\n", weights[-1:]))
 
 
 def write_results(path: str, predictions: np.ndarray, labels: np.ndarray) -> None:
     with atomic_output(path) as out:
-        out.writelines(_formatted(b"%g\t%g\n", np.column_stack([predictions, labels])))
-
-
-def _formatted(pattern: bytes, table: np.ndarray) -> Iterator[bytes]:
-    for start in range(0, len(table), _BATCH):
-        part = table[start : start + _BATCH] + 0.0  # turns −0 into 0
-        yield pattern * len(part) % tuple(part.ravel().tolist())
+        out.writelines(formatted(b"%g\t%g\n", np.column_stack([predictions, labels])))

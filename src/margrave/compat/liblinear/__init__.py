@@ -1,0 +1,1 @@
+"""LIBLINEAR's `train` and `predict`. See docs/liblinear.md."""

@@ -1,0 +1,73 @@
+"""Tables of numbers in text files."""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from margrave.data.text.cutting import PADDING
+from margrave.data.text.faults import quoted
+from margrave.data.text.pairs import RETURN, SPACE, TAB, any_number, byte_at, quick_number
+from margrave.kernels.jit import inline, kernel
+
+_BATCH = 1 << 16  # numbers formatted at a time
+_PIECE_BYTES = 1 << 20
+
+
+def formatted(pattern: bytes, table: np.ndarray) -> Iterator[bytes]:
+    """The `%` pattern of each row, in pieces."""
+    step = 1 + _BATCH // pattern.count(b"%")
+    for start in range(0, len(table), step):
+        part = table[start : start + step] + 0.0  # turns −0 into 0
+        yield pattern * len(part) % tuple(part.ravel().tolist())
+
+
+def by_id(ids: np.ndarray, weights: np.ndarray, first: int, stop: int) -> Iterator[np.ndarray]:
+    """The rows of the ids from `first` up to `stop`, in pieces. Those not in `ids` are zeros."""
+    step = 1 + 4 * _BATCH // weights.shape[1]
+    starts = range(first, stop, step)
+    places = np.searchsorted(ids.astype(np.int64), [*starts, stop])
+    for start, low, high in zip(starts, places, places[1:], strict=False):
+        rows = np.zeros((min(step, stop - start), weights.shape[1]), np.float32)
+        rows[ids[low:high].astype(np.int64) - start] = weights[low:high]
+        yield rows
+
+
+def read_numbers(stream: BinaryIO, line: int) -> np.ndarray:
+    """The rest of a stream, which stands in this `line`, as float32; or ValueError."""
+    pieces = [np.empty(0, np.float32)]
+    while piece := stream.read(_PIECE_BYTES) + stream.readline():
+        text = np.frombuffer(b" " + piece + PADDING, np.uint8)
+        numbers = np.empty(len(piece) // 2 + 1, np.float32)
+        count = _scan_numbers(text, len(piece) + 1, numbers)
+        if count < 0:
+            line += piece.count(b"\n", 0, ~count - 1)
+            token = piece[~count - 1 :].split(maxsplit=1)[0].decode(errors="replace")
+            raise ValueError(f"line {line}: {quoted(token)} is not a finite number")
+        pieces.append(numbers[:count].copy())
+        line += int(np.count_nonzero(text == ord("\n")))
+    return np.concatenate(pieces)
+
+
+@kernel
+def _scan_numbers(text: np.ndarray, size: int, numbers: np.ndarray) -> int:
+    """Returns their count, or the complement of a bad token's place. The text starts blank."""
+    at, count = 0, 0
+    while at + 1 < size:
+        if _is_space(byte_at(text, at + 1)):
+            at += 1
+            continue
+        length, value = quick_number(text, at)
+        stop = at + length
+        if length == 0:
+            stop, value = any_number(text, at + 1, False)
+        if stop == 0 or not _is_space(byte_at(text, stop)):
+            return ~(at + 1)
+        numbers[np.uint64(count)] = value
+        at, count = stop, count + 1
+    return count
+
+
+@inline
+def _is_space(byte: int) -> bool:
+    return byte == SPACE or TAB <= byte <= RETURN
