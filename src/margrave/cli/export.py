@@ -10,9 +10,7 @@ _FORMATS = ("liblinear", "sofia", "onnx")
 @click.command(short_help="Write a model for LIBLINEAR, sofia-ml or ONNX.")
 @common.model_argument
 @click.option("--format", type=click.Choice(_FORMATS), required=True, help="What to write.")
-@click.option(
-    "-o", "--output", metavar="FILE", help="Where to write.  [default: MODEL.FORMAT]"
-)
+@click.option("-o", "--output", metavar="FILE", help="Where to write.  [default: MODEL.FORMAT]")
 @click.option("--shift", is_flag=True, help="liblinear, sofia: add 1 to every feature id.")
 @click.option("--number-labels", is_flag=True, help="liblinear: write the classes as 0, 1, 2, ...")
 @click.option("--sparse", is_flag=True, help="onnx: take rows as ids and values, not as a matrix.")

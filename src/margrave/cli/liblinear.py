@@ -51,7 +51,9 @@ def liblinear() -> None:
 @click.option("-c", "cost", type=_POSITIVE, metavar="COST", help="C.  [default: 1]")
 @click.option("-p", "epsilon", type=_Finite(0), metavar="X", help="SVR's epsilon.  [default: 0.1]")
 @click.option("-e", "eps", type=_POSITIVE, metavar="X", help="LIBLINEAR's stopping tolerance.")
-@click.option("-B", "bias", type=float, default=-1.0, metavar="X", help="From 0, a constant feature.")
+@click.option(
+    "-B", "bias", type=float, default=-1.0, metavar="X", help="From 0, a constant feature."
+)
 @click.option("-R", "free_bias", is_flag=True, help="Leave the bias of -B 1 unpenalised.")
 @click.option(
     "-w",

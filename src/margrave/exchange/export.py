@@ -6,7 +6,7 @@ from itertools import chain
 from margrave.errors import ModelError, OptionError
 from margrave.exchange import liblinear_files
 from margrave.exchange.liblinear_files import NAMED_SOLVERS, ONE_CLASS, SOLVERS, Solver, as_label
-from margrave.exchange.tables import by_id, formatted
+from margrave.exchange.tables import by_id, exactly
 from margrave.files import PathLike, atomic_output
 from margrave.model import Model
 
@@ -118,7 +118,8 @@ def _as_sofia(model: Model, path: PathLike, shift: bool) -> None:
         )
     if not model.crosses:
         first_id, features = _id_range(model, "sofia-ml", shift)
-        head, rest = model.bias, by_id(model.ids, model.weights, first_id, first_id + features)
+        rest = by_id(model.ids, model.weights, first_id, first_id + features)
+        pieces = chain([model.bias[None]], rest)
         flags = f"--dimensionality {features + 1}"
     elif model.crosses.bias or shift:
         raise ModelError(
@@ -126,11 +127,11 @@ def _as_sofia(model: Model, path: PathLike, shift: bool) -> None:
             "weights; train with --no-bias on ids from 1, or with `margrave sofia`"
         )
     else:
-        head, rest = model.weights[0], iter([model.weights[1:]])
+        pieces = chain(by_id(model.ids, model.weights, 0, len(model.ids)))
         flags = f"--hash_mask_bits {model.crosses.bits} --no_bias_term"
     with atomic_output(path) as out:
-        out.writelines(formatted(b"%.9g", head))
-        out.writelines(chain.from_iterable(formatted(b" %.9g", rows) for rows in rest))
+        for number, rows in enumerate(pieces):
+            out.writelines([b" " if number else b"", exactly(rows, b" ")[:-1]])
         out.write(b"\n")
     _note("Give sofia-ml %s.", flags)
     if model.classes:

@@ -15,7 +15,7 @@ import numpy as np
 from margrave.data.labels import classes_of_spellings, number_of
 from margrave.data.text.faults import quoted
 from margrave.errors import ModelError
-from margrave.exchange.tables import by_id, formatted, read_numbers
+from margrave.exchange.tables import by_id, exactly, read_numbers
 from margrave.files import PathLike, atomic_output
 from margrave.options import TUBE_LOSSES
 
@@ -87,14 +87,15 @@ def write_model(
     lines = [f"solver_type {solver.name}", f"nr_class {len(labels) or 2}"]
     lines += [f"label {' '.join(map(str, labels))}"] if labels else []
     lines += [f"nr_feature {features}", f"bias {bias:.17g}", "w", ""]
+    softmax = model.options.get("loss") == "softmax"  # of (−s, s), which is the sigmoid of 2s
     bias_row = [model.bias[None] / np.float32(bias or 1)] if bias >= 0 else []
     with atomic_output(path) as out:
         out.write("\n".join(lines).encode())
         for rows in chain(by_id(model.ids, model.weights, first_id, first_id + features), bias_row):
             if len(labels) == 2:
-                rows = np.hstack([-rows, rows]) / np.float32(columns)
+                rows = np.hstack([-rows, rows]) * np.float32(2 if softmax else 1)
             table = rows.take(order[:columns], axis=1) if labels else rows
-            out.writelines(formatted(b"%.9g " * columns + b"\n", table))
+            out.write(exactly(table, b" ", b"\n"))
 
 
 def read_model(
@@ -160,7 +161,7 @@ def _contents(header: Header, table: np.ndarray) -> tuple[dict[str, Any], dict[s
     solver, labels, features, scale, rho = header
     classes, order = classes_of_spellings([str(label) for label in labels])
     if len(labels) == 2:  # LIBLINEAR decides by the first column, whose negative is any second
-        table = table[:, :1] * np.float32(table.shape[1] * (1 if order[0] else -1))
+        table = table[:, :1].copy() if order[0] else -table[:, :1]
     elif labels:
         table = table.take(np.argsort(order), axis=1)
     bias = table[-1] * np.float32(scale) if scale >= 0 else np.zeros(table.shape[1], np.float32)

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from margrave import __version__
 from margrave.errors import ModelError
 from margrave.model import Model
-from margrave.prediction import tie_order
+from margrave.prediction import tie_breaks
 
 # Old enough for runtimes from 2020 on.
 _OPSET, _ML_OPSET, _IR_VERSION = 13, 2, 7
@@ -50,7 +50,8 @@ def serialized(model: Model, sparse: bool) -> bytes:
     if model.weights.nbytes + 16 * len(model.ids) > _MOST_BYTES:
         raise ModelError(f"an ONNX file holds 2 GB, too little for {model.weights.size:,} weights")
     graph = _Graph()
-    scores = graph("Add", (_sparse_product if sparse else _dense_product)(graph, model), model.bias)
+    product = (_sparse_product if sparse else _dense_product)(graph, model)
+    scores = graph("Add", product, model.bias + tie_breaks(model))
     if not model.classes:
         graph.output("scores", graph("Squeeze", scores, [1]), TensorProto.FLOAT)
     else:
@@ -99,13 +100,14 @@ def _classify(graph: _Graph, model: Model, scores: str) -> None:
     else:
         if model.lanes == 1:
             scores = graph("Concat", graph("Neg", scores), scores, axis=1)
-        order, labels = tie_order(model), _label_table(model)
-        best = graph("ArgMax", graph("Gather", scores, order, axis=1), axis=1, keepdims=0)
+        labels, best = _label_table(model), graph("ArgMax", scores, axis=1, keepdims=0)
         kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
-        graph.output("label", graph("Gather", labels[order], best), kind)
+        graph.output("label", graph("Gather", labels, best), kind)
     graph.output("scores", scores, TensorProto.FLOAT, count)
     if model.predictor.has_probabilities:
-        graph.output("probabilities", _probabilities(graph, model, scores), TensorProto.FLOAT, count)
+        graph.output(
+            "probabilities", _probabilities(graph, model, scores), TensorProto.FLOAT, count
+        )
 
 
 def _label_table(model: Model) -> np.ndarray:
@@ -118,7 +120,7 @@ def _label_table(model: Model) -> np.ndarray:
 
 def _probabilities(graph: _Graph, model: Model, scores: str) -> str:
     """Sigmoids scaled to sum to one are the softmax of their logarithms, which cannot underflow."""
-    if model.options.get("loss") == "softmax" and model.lanes > 1:
+    if model.options.get("loss") == "softmax":
         return graph("Softmax", scores, axis=1)
     logarithms = graph("Neg", graph("Softplus", graph("Neg", scores)))
     if model.task == "multilabel":

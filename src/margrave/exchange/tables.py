@@ -7,7 +7,16 @@ import numpy as np
 
 from margrave.data.text.cutting import PADDING
 from margrave.data.text.faults import quoted
-from margrave.data.text.pairs import RETURN, SPACE, TAB, any_number, byte_at, quick_number
+from margrave.data.text.pairs import (
+    LINE_FEED,
+    RETURN,
+    SPACE,
+    TAB,
+    any_number,
+    byte_at,
+    quick_number,
+)
+from margrave.data.text.writing import NUMBER_BYTES, SLACK, TABLES, Tables, write_byte, write_number
 from margrave.kernels.jit import inline, kernel
 
 _BATCH = 1 << 16  # numbers formatted at a time
@@ -20,6 +29,28 @@ def formatted(pattern: bytes, table: np.ndarray) -> Iterator[bytes]:
     for start in range(0, len(table), step):
         part = table[start : start + step] + 0.0  # turns −0 into 0
         yield pattern * len(part) % tuple(part.ravel().tolist())
+
+
+def exactly(table: np.ndarray, separator: bytes, ending: bytes = b"") -> memoryview:
+    """Float32s that read back as they were, each with a separator, and each row with any ending."""
+    values = np.ascontiguousarray(table, np.float32)
+    text = np.empty(values.size * (NUMBER_BYTES + 1) + len(values) + SLACK, np.uint8)
+    marks = int.from_bytes(separator), int.from_bytes(ending)
+    return text[: _write_rows(values, *marks, TABLES, text)].data
+
+
+@kernel
+def _write_rows(
+    values: np.ndarray, separator: int, ending: int, tables: Tables, text: np.ndarray
+) -> int:
+    end = 0
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            value = values[row, column]
+            end = write_byte(separator, text, write_number(value, True, tables, text, end))
+        if ending:
+            end = write_byte(ending, text, end)
+    return end
 
 
 def by_id(ids: np.ndarray, weights: np.ndarray, first: int, stop: int) -> Iterator[np.ndarray]:
@@ -45,7 +76,7 @@ def read_numbers(stream: BinaryIO, line: int) -> np.ndarray:
             token = piece[~count - 1 :].split(maxsplit=1)[0].decode(errors="replace")
             raise ValueError(f"line {line}: {quoted(token)} is not a finite number")
         pieces.append(numbers[:count].copy())
-        line += int(np.count_nonzero(text == ord("\n")))
+        line += int(np.count_nonzero(text == LINE_FEED))
     return np.concatenate(pieces)
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from margrave.compat.liblinear.training import id_zero_refusal
 from margrave.data.sources import expand
 from margrave.errors import ModelError
-from margrave.exchange.tables import formatted
+from margrave.exchange.tables import exactly, formatted
 from margrave.files import atomic_output, check_output
 from margrave.model import Model, load
-from margrave.prediction import Reading
+from margrave.prediction import Reading, winners
 
 Scored = Iterator[tuple[np.ndarray, np.ndarray]]  # each batch's scores and true labels
 
@@ -47,11 +47,11 @@ def _classify(model: Model, batches: Scored, out: BinaryIO, probabilities: bool)
     lines = np.array([b"%d\n" % label for label in labels], dtype=object)
     if probabilities:
         out.write(b"labels" + b"".join(b" %d" % label for label in labels[order]) + b"\n")
-    right = rows = 0
+    right, rows, convert = 0, 0, model.predictor.converter("probabilities")
     for scores, truth in batches:
-        best = model.predictor.winners(scores)
+        best = winners(scores)
         if probabilities:
-            table = np.column_stack([labels[best], model.predictor.probabilities(scores)[:, order]])
+            table = np.column_stack([labels[best], convert(scores)[:, order]])
             out.writelines(formatted(b"%d" + b" %g" * len(labels) + b"\n", table))
         else:
             out.write(b"".join(lines[best].tolist()))
@@ -63,7 +63,7 @@ def _regress(batches: Scored, out: BinaryIO) -> list[str]:
     """Sums are taken about the first row, so that a large mean does not cancel the variances."""
     sums, error, origin = np.zeros((3, 3)), 0.0, None
     for scores, truth in batches:
-        out.writelines(formatted(b"%.9g\n", scores))
+        out.write(exactly(scores, b"\n"))
         table = np.column_stack([np.ones(len(truth)), scores, truth])
         origin = table[0] * [0, 1, 1] if origin is None else origin
         sums += (table - origin).T @ (table - origin)
