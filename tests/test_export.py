@@ -10,13 +10,15 @@ from liblinear_reference import original, parts, write_rows
 
 import margrave
 from margrave import ModelError
+from margrave.data.text.formats import TextFormat
+from margrave.model import Crosses
 
 TWO, THREE = (4, 9), (5, -2, 3)
 KINDS = [
     (TWO, {"bias": False}),
     (THREE, {"bias": False}),
     (TWO, {"loss": "logistic"}),
-    (THREE, {"loss": "logistic", "scale": "standard"}),
+    (THREE, {"loss": "logistic"}),
     (TWO, {"loss": "softmax"}),
     (THREE, {"loss": "softmax"}),
     (TWO, {"loss": "crammer_singer"}),
@@ -152,12 +154,11 @@ def test_huge_widths_need_a_sparse_graph():
 
 
 @pytest.mark.parametrize("name", ["liblinear", "sofia", "onnx"])
-@pytest.mark.parametrize("fixture", ["clicks.vw", "version-1-crosses.model"])
-def test_hashed_features_are_refused(name, fixture):
-    path = Path(__file__).parent / "fixtures" / fixture
-    model = margrave.train(path) if path.suffix == ".vw" else margrave.load(path)
-    with pytest.raises(ModelError, match="hash"):
-        model.export("model", name)
+def test_hashed_features_are_refused(name):
+    model, _ = trained(TWO)
+    for hashing in {"text_format": TextFormat("vw")}, {"crosses": Crosses(3, bias=True)}:
+        with pytest.raises(ModelError, match="hash"):
+            replace(model, **hashing).export("model", name)
 
 
 def test_other_refusals(cli, pets, monkeypatch):

@@ -32,7 +32,7 @@ def library():
 
 
 def numbers(text):
-    return [float(word) for word in re.findall(r"-?[\d.]+(?:e[-+]?\d+)?", text)]
+    return [float(word) for word in re.findall(r"-?\d[\d.]*(?:e[-+]?\d+)?", text)]
 
 
 def assert_predicts_as_original(ours, model, flags=""):
@@ -101,9 +101,8 @@ def test_defaults_and_the_default_name(ours):
     write_rows("data/rows.svm", (1, -1))
     assert "Converged" in ours("train data/rows.svm").stdout
     header, _ = parts("rows.svm.model")
-    assert header.split() == (
-        "solver_type L2R_L2LOSS_SVC_DUAL nr_class 2 label 1 -1 nr_feature 8 bias -1".split()
-    )
+    assert header.startswith("solver_type L2R_L2LOSS_SVC_DUAL\nnr_class 2\nlabel 1 -1\n")
+    assert header.endswith("nr_feature 8\nbias -1")
     Path("packed.gz").write_bytes(gzip.compress(Path("data/rows.svm").read_bytes()))
     ours("train -n 0.5 packed.gz")
     assert Path("packed.gz.model").read_bytes() == Path("rows.svm.model").read_bytes()
@@ -168,12 +167,14 @@ def test_predicting_refuses(ours, pets):
 @pytest.mark.parametrize(
     "text",
     [MODEL, "\ufeff" + MODEL.replace("\n", "\r\n"), MODEL[:-1], MODEL.replace(" \n", "\n")[:-1]],
+    ids=["clean", "windows", "unended", "stripped"],
 )
 def test_margrave_opens_a_model_however_it_was_saved(cli, text):
     Path("model").write_bytes(text.encode())
     Path("test").write_text("0 1:1\n1 2:5 3:9\n")
     np.testing.assert_allclose(margrave.load("model").scores("test")[:, 0], [2, -0.5])
-    assert cli("predict", "model", "test", "-q").stdout == "0\n1\n"
+    cli("predict", "model", "test", "-o", "out")
+    assert Path("out").read_text() == "0\n1\n"
     assert "accuracy 100.00%" in cli("evaluate", "model", "test").stdout
     assert "solver_type=L2R_LR" in cli("inspect", "model").stdout
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margrave.exchange.sofia_files import read_model, write_model, write_results
 from margrave.data.chunks import concatenate
 from margrave.data.inputs import open_paths
 from margrave.data.sources import expand
 from margrave.errors import DataError, ModelError, OptionError
+from margrave.exchange.sofia_files import read_model, write_model, write_results
 from margrave.files import check_output, is_stream
 from margrave.kernels.crosses import CrossScorer
 from margrave.kernels.pairs import Bias

@@ -120,6 +120,9 @@ def _label_table(model: Model) -> np.ndarray:
 
 def _probabilities(graph: _Graph, model: Model, scores: str) -> str:
     """Sigmoids scaled to sum to one are the softmax of their logarithms, which cannot underflow."""
+    if model.options.get("calibrate") and model.calibration:
+        slopes, offsets = np.array(model.calibration, np.float32)
+        return graph("Softmax", graph("Add", graph("Mul", scores, slopes), offsets), axis=1)
     if model.options.get("loss") == "softmax":
         return graph("Softmax", scores, axis=1)
     logarithms = graph("Neg", graph("Softplus", graph("Neg", scores)))
