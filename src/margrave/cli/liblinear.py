@@ -17,7 +17,7 @@ class _Command(DropIn):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Part each `-w` from its label."""
-        words = []
+        words: list[str] = []
         for word in args:
             weight = re.fullmatch(r"-w(.+)", word)
             words += ["-w", weight[1]] if weight else [word]

@@ -55,7 +55,7 @@ def _classify(model: Model, batches: Scored, out: BinaryIO, probabilities: bool)
             out.writelines(formatted(b"%d" + b" %g" * len(labels) + b"\n", table))
         else:
             out.write(b"".join(lines[best].tolist()))
-        right, rows = right + np.count_nonzero(labels[best] == truth), rows + len(truth)
+        right, rows = right + int((labels[best] == truth).sum()), rows + len(truth)
     return [f"Accuracy = {right / rows * 100:g}% ({right}/{rows})"]
 
 
