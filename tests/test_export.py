@@ -86,6 +86,13 @@ def test_onnx_predicts_the_same(labels, options):
     assert_onnx_matches(model, np.vstack([X, 100 * X[:5]]))
 
 
+def test_onnx_mixes_a_calibration():
+    model, X = trained(THREE, calibrate=True)
+    slopes, offsets = np.random.default_rng(0).random((2, 2, 3))
+    mixed = model.calibration._replace(slopes=slopes, offsets=offsets, share=0.3)
+    assert "probabilities" in assert_onnx_matches(replace(model, calibration=mixed), X)
+
+
 def test_multi_label_models_are_for_onnx_only():
     Path("rows").write_text("1,2 1:1\n2 2:1\n3 1:-1 3:1\n 3:-1\n")
     model = margrave.train("rows", task="multilabel", loss="logistic")

@@ -119,13 +119,24 @@ def _label_table(model: Model) -> np.ndarray:
 
 
 def _probabilities(graph: _Graph, model: Model, scores: str) -> str:
-    """Sigmoids scaled to sum to one are the softmax of their logarithms, which cannot underflow."""
     if model.options.get("calibrate") and model.calibration:
-        slopes, offsets = np.array(model.calibration, np.float32)
-        return graph("Softmax", graph("Add", graph("Mul", scores, slopes), offsets), axis=1)
+        return _calibrated(graph, model.calibration, scores)
     if model.options.get("loss") == "softmax":
         return graph("Softmax", scores, axis=1)
-    logarithms = graph("Neg", graph("Softplus", graph("Neg", scores)))
     if model.task == "multilabel":
-        return graph("Exp", logarithms)
-    return graph("Softmax", logarithms, axis=1)
+        return graph("Exp", _log_sigmoids(graph, scores))
+    return graph("Softmax", _log_sigmoids(graph, scores), axis=1)
+
+
+def _log_sigmoids(graph: _Graph, scores: str) -> str:
+    """Their softmax is the sigmoids scaled to sum to one, and cannot underflow."""
+    return graph("Neg", graph("Softplus", graph("Neg", scores)))
+
+
+def _calibrated(graph: _Graph, calibration: Any, scores: str) -> str:
+    """The mixture that `margrave.calibration` describes."""
+    slopes, offsets, share = (np.array(part, np.float32) for part in calibration)
+    joint, own = (graph("Add", graph("Mul", scores, slopes[i]), offsets[i]) for i in (0, 1))
+    first = graph("Mul", graph("Softmax", joint, axis=1), np.float32(1 - share))
+    second = graph("Mul", graph("Softmax", _log_sigmoids(graph, own), axis=1), share)
+    return graph("Add", first, second)
