@@ -228,6 +228,19 @@ class Model:
             parts |= {_STATE + name: array for name, array in sorted(self.state.arrays.items())}
         model_file.write(path, header, parts, packed)
 
+    def export(
+        self, path: PathLike, format: str, *, shift: bool = False, number_labels: bool = False,
+        sparse: bool = False,
+    ) -> None:  # fmt: skip
+        """Write the model for "liblinear", "sofia" or "onnx", or raise ModelError.
+
+        `shift` adds 1 to every id, `number_labels` makes LIBLINEAR's labels 0, 1, 2, ..., and a
+        `sparse` ONNX graph takes ids and values in place of a matrix.
+        """
+        from margrave.exchange.export import export
+
+        export(self, path, format, shift, number_labels, sparse)
+
     @cached_property
     def predictor(self) -> Predictor:
         """The weights laid out for the scoring kernel, built on first use."""
@@ -264,7 +277,7 @@ _STATE = "state/"
 
 
 def load(path: PathLike, state: bool = True) -> Model:
-    """Read a model that `Model.save` or `margrave train` wrote, with any `state` for resuming."""
+    """Read a model of Margrave's, with any `state` for resuming, or one of LIBLINEAR's."""
     from margrave import model_file
 
     header, parts = model_file.read(

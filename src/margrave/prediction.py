@@ -84,7 +84,7 @@ class Predictor:
         if self._by_id and len(model.ids) < model.width:
             weights = np.zeros((model.width, model.lanes), np.float32)
             weights[model.ids] = model.weights
-        return Scorer(weights, model.bias)
+        return Scorer(weights, model.bias + tie_breaks(model))
 
     def stream(
         self, output: Output, data: Any, with_ids: bool = False, **reading: Any
@@ -95,7 +95,7 @@ class Predictor:
         """
         if output == "probabilities":
             self._check_probabilities()
-        convert = self._converter(output)
+        convert = self.converter(output)
         wanted = {"query_id": with_ids and "auto", "comments": with_ids, "need_labels": False}
         wanted["multilabel"] = self._task == "multilabel"
         return (
@@ -103,7 +103,7 @@ class Predictor:
             for batch in self.batches(data, Reading(**reading), **wanted)
         )
 
-    def _converter(self, output: Output) -> Callable[[np.ndarray], np.ndarray]:
+    def converter(self, output: Output) -> Callable[[np.ndarray], np.ndarray]:
         """What makes an output of the lanes' scores."""
         if self._task in NUMERIC_TASKS:
             return np.asarray
@@ -139,6 +139,14 @@ class Predictor:
         if how.ignore_id_zero or hashed:
             return batches
         return self._refusing_shift(batches, is_paths(data))
+
+    @property
+    def has_probabilities(self) -> bool:
+        try:
+            self._check_probabilities()
+        except ModelError:
+            return False
+        return True
 
     def _check_probabilities(self) -> None:
         loss, solver, loop = map(self._options.get, ("loss", "solver", "loop"))
@@ -237,6 +245,16 @@ def scoring_bytes(shape: Shape, width: int, lanes: int, chunk_bytes: int = CHUNK
 
 def _is_by_id(width: int, ids: int) -> bool:
     return width <= 2 * ids + 1024
+
+
+def tie_breaks(model: Model) -> np.ndarray:
+    """Additions to the bias that change only scores of 0, and so settle ties as LIBLINEAR does.
+
+    Of the labels that its model lists, it prefers the second of two, and the first of more.
+    """
+    order = model.options.get("label_order")
+    steps = 0 if not order else order[1:] if model.lanes == 1 else -np.argsort(order)
+    return np.asarray(steps, np.float32) * np.finfo(np.float32).tiny
 
 
 def winners(scores: np.ndarray) -> np.ndarray:

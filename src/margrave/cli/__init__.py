@@ -14,7 +14,9 @@ from margrave import __version__
 from margrave.cli.common import ECHO_SECONDS
 from margrave.cli.compare import compare
 from margrave.cli.evaluate import evaluate
+from margrave.cli.export import export
 from margrave.cli.inspect import inspect
+from margrave.cli.liblinear import liblinear
 from margrave.cli.predict import predict
 from margrave.cli.sofia import sofia
 from margrave.cli.split import split
@@ -43,7 +45,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, predict, evaluate, compare, inspect, split, sofia],
+    commands=[train, predict, evaluate, compare, inspect, split, export, liblinear, sofia],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="margrave")
