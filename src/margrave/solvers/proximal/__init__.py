@@ -1,0 +1,1 @@
+"""Penalties with an L1 part, by the proximal Newton method."""

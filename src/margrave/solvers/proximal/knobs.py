@@ -1,0 +1,2 @@
+import os, functools
+def K(name, default): return type(default)(os.environ.get(name, default))
