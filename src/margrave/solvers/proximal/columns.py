@@ -2,7 +2,7 @@
 
 Each lane copies its *working set* of features (those with weight, and those nearest to gaining
 some) from the rows that have curvature, scaled so that ∇²L = ZᵀZ. A curvature below a floor is
-rounded at random to zero or to the floor, which leaves a few dozen rows for each feature.
+rounded at random to zero or to the floor, which leaves some rows for each feature.
 
 The bias meets every row, which would slow descent down. It therefore moves along with each
 weight, to where it is best again; that is descent on centred columns, and they stay sparse.
@@ -23,15 +23,18 @@ from margrave.kernels.simd import packed, repeat, vectors
 from margrave.solvers.derivatives import BATCH, Part, add_folded
 from margrave.solvers.proximal import products
 from margrave.solvers.proximal.objective import ProximalTile, coordinate_minimum
-from margrave.solvers.proximal.knobs import K
 
-_NEAR = K("near", 0.9)  # a feature is a candidate when its slope is this share of r
-_LEAST_FEATURES, _GROWTH = K("least", 64), K("growth", 3.0)  # of a working set, and over the support
-_ROWS_PER_FEATURE, _LEAST_ROWS_PER_FEATURE = K("rpf", 20), 3
-_LEAST_ROWS = K("lrows", 1000)
-_MOST_COPIES, _FILLING = 3, 0.8  # a copy that overflows is made anew, to fill this share of the room
-_FORCING = K("cf", 1e-2)  # the share of the first sweep's gain at which descent stops
-_MOST_SWEEPS = K("sweeps", 200)
+_NEAR = 0.9  # a feature is a candidate when its slope is this share of r
+_LEAST_FEATURES, _GROWTH = 64, 3  # a working set has at most the first, and this times the support
+_ROWS_PER_FEATURE, _LEAST_ROWS_PER_FEATURE = 20, 3
+_LEAST_ROWS = 1000
+_ROUGH_STEPS = 3  # after these the samples grow
+_MOST_COPIES, _FILLING = (
+    3,
+    0.8,
+)  # a copy that overflows is made anew, to fill this share of the room
+_FORCING = 1e-2  # the share of the first sweep's gain at which descent stops
+_MOST_SWEEPS = 200
 _LEAST_CENTRED = 1e-4  # of a column's curvature; a column with less is nearly the bias's
 
 
@@ -198,8 +201,8 @@ class _Columns(NamedTuple):
 
 @kernel
 def _minimise(
-    model: _Columns, columns: np.ndarray, values: np.ndarray, bias: float, missed: float, key: int, forcing: float
-) -> int:
+    model: _Columns, columns: np.ndarray, values: np.ndarray, bias: float, missed: float, key: int
+) -> None:
     model.fill(columns, values, bias, missed)
     first_bias, enough = model.point[0], 0.0
     for sweep in range(_MOST_SWEEPS):
@@ -207,8 +210,7 @@ def _minimise(
         gain = model.sweep(first_bias)
         if not gain > enough:
             break
-        enough = enough if sweep else forcing * gain
-    return sweep
+        enough = enough if sweep else _FORCING * gain
 
 
 class Columns:
@@ -230,11 +232,12 @@ class Columns:
 
     def minimise(self) -> Sweeps[None]:
         tile, (entries, copied) = self._tile, self._counts
-        key = subkey(tile.problem.seed, int(tile.problem.passes[tile.lanes[0]]))
+        key = subkey(tile.problem.seed, tile.steps())
         sets, usable = self._working_sets(), self._room - len(tile.weights)
         sizes = tile.padded(np.array([len(features) for features in sets]))
         (mass,) = yield from tile.summed(_add_curvatures, 1, reads_rows=False)
-        rows, waiting = _ROWS_PER_FEATURE * sizes + _LEAST_ROWS, tile.live.copy()
+        rows = (_ROWS_PER_FEATURE * sizes + _LEAST_ROWS) * tile.sample_growth(_ROUGH_STEPS)
+        waiting = tile.live.copy()
         for _ in range(_MOST_COPIES):
             if not (trying := waiting & (rows >= _LEAST_ROWS_PER_FEATURE * sizes)).any():
                 break
@@ -261,7 +264,7 @@ class Columns:
         sets, bias = [], np.array([self._shape.features], np.uint32)
         for lane, count in enumerate(counts):
             chosen = places[lane, :count]
-            if (excess := count - int(_GROWTH * tile.support[lane]) - _LEAST_FEATURES) > 0:
+            if (excess := count - _GROWTH * int(tile.support[lane]) - _LEAST_FEATURES) > 0:
                 slopes = abs(tile.gradient[chosen, lane])
                 slopes[tile.weights[chosen, lane] != 0] = np.inf
                 chosen = chosen[np.sort(np.argpartition(slopes, excess)[excess:])]
@@ -292,6 +295,5 @@ class Columns:
         )  # fmt: skip
         mean_square = self._shape.mean_square_norm * self._shape.rows / max(self._shape.entries, 1)
         copy = copies.columns[lane, :count], copies.values[lane, :count]
-        n = _minimise(model, *copy, tile.terms.bias, K("miss", 1.0) * floor / unit * mean_square, key >> 1, _FORCING)
-        if K("trace", 0) > 1 and lane < 2: print("    k", size, "rows", model.ends[0], "entries", count, "sweeps", n + 1)
+        _minimise(model, *copy, tile.terms.bias, floor / unit * mean_square, key >> 1)
         tile.direction[features, lane] = model.point - weights

@@ -12,17 +12,19 @@ from numpy import uint64
 from margrave.data.dataset import Shape, Sweeps
 from margrave.kernels.jit import inline, kernel
 from margrave.kernels.memory import aligned_zeros, footprint
-from margrave.solvers.hessian import Hessian, hessian_bytes
+from margrave.solvers.hessian import Hessian, hessian_bytes, sample_rows
 from margrave.solvers.proximal.objective import ProximalTile, coordinate_minimum
-from margrave.solvers.proximal.knobs import K
 
+_ROUGH_STEPS = 9  # after these, the errors of sampling and of float32 are what holds a lane back
 _MOST_ROUNDS = 20
-_FORCING = K("gf", 1e-5)  # the share of the first sweep's gain at which descent stops
+_FORCING = 1e-5  # the share of the first sweep's gain at which descent stops
 _RIDGE = 1e-12  # of the diagonal, against rounding
 
 
 def gram_bytes(shape: Shape, lanes: int, threads: int) -> int:
-    return hessian_bytes(shape, lanes, threads) + threads * footprint(16 * (shape.features + 3) ** 2)
+    return hessian_bytes(shape, lanes, threads) + threads * footprint(
+        16 * (shape.features + 3) ** 2
+    )
 
 
 @inline
@@ -109,7 +111,10 @@ class _Quadratic(NamedTuple):
                 own, other = self.factor[row, row:count], rest[row:count]
                 for at in range(uint64(len(own))):
                     first, second = own[at], other[at]
-                    own[at], other[at] = cosine * first + sine * second, cosine * second - sine * first
+                    own[at], other[at] = (
+                        cosine * first + sine * second,
+                        cosine * second - sine * first,
+                    )
         rest[held] = np.inf
 
     def settle_support(self) -> None:
@@ -153,6 +158,10 @@ class Gram(Hessian):
 
     def minimise(self) -> Sweeps[None]:
         tile, size = self._tile, len(self._tile.weights)
+        self._sample = sample_rows(self._shape, len(tile.lanes)) * tile.sample_growth(_ROUGH_STEPS)
+        if self._precision is np.float32 and tile.steps() > _ROUGH_STEPS:
+            self._precision = np.float64
+            yield from self._correct(tile.live, tile.live)
         yield from self.update(tile.live)
 
         def minimise_lane(lane: int) -> None:

@@ -15,17 +15,16 @@ import numpy as np
 from margrave.data.dataset import Job, Sweeps
 from margrave.solvers.problem import relative_gaps
 from margrave.solvers.proximal.objective import ProximalTile
-from margrave.solvers.proximal.knobs import K
 
 _MOST_STEPS = 1000
 _MOST_IDLE_STEPS = 30  # in a row, in which the gap does not narrow
 _MOST_TRIALS = 60
-_FLAT = K("flat", 0.2)  # the share of the slope that the line search leaves
-_NARROW = K('narrow', 0.6)
+_FLAT = 0.2  # the share of the slope that the line search leaves
+_NARROW = 0.6  # a bracket is narrow enough when its ends are in this ratio
 _ROOM = 0.98  # of the tolerance; the rest is for rounding the weights
-_FIRST_DAMPING = K("damp", 0.1)  # at 1, the penalty alone just takes a typical weight to zero
+_FIRST_DAMPING = 0.1  # at 1, the penalty alone just takes a typical weight to zero
 _DAMPING_RANGE = 1e-12, 1e12
-_SHORT_STEP = K("short", 0.5)
+_SHORT_STEP, _MORE_DAMPING, _LESS_DAMPING = 0.5, 4.0, 0.5  # after a short step, and a whole one
 
 
 class Model(Protocol):
@@ -42,23 +41,21 @@ def solve(tile: ProximalTile, model: Model) -> Job:
         yield from tile.measure()
     most_steps = int(problem.passes_left(tile.lanes)) if problem.most_passes else _MOST_STEPS
     for steps in range(most_steps + 1):
-        last = steps == most_steps
         objectives = yield from tile.advance(step, _ROOM * problem.tol)
         gaps, distances = relative_gaps(objectives, tile.bounds), objectives - tile.bounds
-        if K("trace", 0): print(steps, tile.live.sum(), "gap", np.array2string(gaps[:4], precision=1), "step", step[:4].round(2), tile.support[:4], objectives[:2].round(2), tile.damping[:2])
         problem.report(tile.lanes, gaps[:count], min(steps, 1), problem.data.shape.rows)
         tile.remember()
         idle = np.where(distances < (1 - 1e-6) * closest, 0, idle + 1)
         closest = np.fmin(closest, distances)
         tile.live &= (gaps > _ROOM * problem.tol) & (idle < _MOST_IDLE_STEPS)
-        if last or not tile.live.any():
+        if steps == most_steps or not tile.live.any():
             break
         tile.direction.fill(0)
         yield from model.minimise()
         step = yield from _line_search(tile)
         tile.combine(1, tile.weights, step, tile.direction)
-        tile.damping *= np.where(tile.live & (step < _SHORT_STEP), K('up', 4), np.where(step < 1, 1, K('down', 0.5)))
-        np.clip(tile.damping, *_DAMPING_RANGE, out=tile.damping)
+        change = np.select([step < _SHORT_STEP, step < 1], [_MORE_DAMPING, 1], _LESS_DAMPING)
+        np.clip(tile.damping * change, *_DAMPING_RANGE, out=tile.damping)
     tile.round_weights(tile.real)
     tile.save((yield from tile.measure()), tile.bounds)
 
@@ -72,8 +69,8 @@ def _line_search(tile: ProximalTile) -> Sweeps[np.ndarray]:
     step, low, high = 1.0 * searching, np.zeros(tile.width), np.full(tile.width, np.inf)
     for trial in range(_MOST_TRIALS):
         slope, curvature = yield from tile.along_line(step, None if trial else tile.direction)
-        middle, corners, bend, _ = tile.penalty_along_line(step)
-        slope += middle
+        rise, corners, bend, _ = tile.penalty_along_line(step)
+        slope += rise
         slope -= np.clip(slope, -corners, corners)
         searching &= ~(abs(slope) <= _FLAT * descent)
         low, high = np.where(slope < 0, step, low), np.where(slope < 0, high, step)

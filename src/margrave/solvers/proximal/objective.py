@@ -90,6 +90,13 @@ class ProximalTile(PrimalTile):
         self.support = np.zeros(width)  # each lane's count of non-zero weights
         self.shift = np.zeros(width)  # what a model adds to the diagonal of ∇²L
 
+    def steps(self) -> int:
+        return int(self.problem.passes[self.lanes].max())
+
+    def sample_growth(self, rough_steps: int) -> float:
+        """A factor for the rows that a model samples. Sampling errors would stall the last steps."""
+        return 2.0 ** np.clip(self.steps() - rough_steps, 0, 40)
+
     def penalty(self) -> np.ndarray:
         norm, square, *_ = self._surveyed()
         return self.l1 * norm + 0.5 * self.l2 * square

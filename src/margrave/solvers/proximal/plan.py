@@ -102,7 +102,9 @@ def _sizer(shape: Shape, threads: int) -> Callable[[int], JobSize]:
 
 
 def _gram_size(shape: Shape, threads: int, width: int) -> JobSize:
-    own = (_VECTORS + threads) * _vector_bytes(shape, width) + gram.gram_bytes(shape, width, threads)
+    own = (_VECTORS + threads) * _vector_bytes(shape, width) + gram.gram_bytes(
+        shape, width, threads
+    )
     return JobSize(own, width * (_ROW_BYTES + hessian.ROW_BYTES))
 
 

@@ -17,12 +17,11 @@ from margrave.kernels.simd import vectors
 from margrave.solvers import derivatives
 from margrave.solvers.diagonal import DIAGONAL_SHARE, add_diagonal
 from margrave.solvers.proximal.objective import ProximalTile
-from margrave.solvers.proximal.knobs import K
 
 VECTORS = 6  # for each feature and lane
 
 _MOST_PRODUCTS = 200
-_FORCING = K("pf", 1e-2)  # the share of the first step's gain at which the method stops
+_FORCING = 1e-2  # the share of the first step's gain at which the method stops
 _SHORTENING, _LENGTHENING = 1.5, 0.95  # factors of the metric
 
 
@@ -49,7 +48,9 @@ def _propose(state: _State, l1: float, lanes: Any, sums: Any) -> None:
     for at in range(uint64(len(state.weights))):
         curvature = lanes[0] * state.diagonal[at] + lanes[1]
         point, slope = state.weights[at] + state.ahead[at], state.slopes_ahead[at]
-        move = simd.minimum(simd.maximum(-point, -(slope + l1) / curvature), (l1 - slope) / curvature)
+        move = simd.minimum(
+            simd.maximum(-point, -(slope + l1) / curvature), (l1 - slope) / curvature
+        )
         state.moves[at] = move
         gain += curvature * move * move
         onward += curvature * move * (state.ahead[at] + move - state.direction[at])
@@ -86,7 +87,7 @@ def minimise(tile: ProximalTile, live: np.ndarray) -> Sweeps[None]:
     yield from tile.summed(add_diagonal, 0, diagonal)
     factor, streak, enough = np.full(tile.width, 2 / DIAGONAL_SHARE), *np.zeros((2, tile.width))
     gain, onward = sums = np.empty((2, tile.width))
-    for n in range(_MOST_PRODUCTS):
+    for _ in range(_MOST_PRODUCTS):
         _propose(state, tile.l1, vectors(np.array([factor, tile.shift])), vectors(sums))
         if not (live := live & (gain > enough)).any():
             break
@@ -101,4 +102,3 @@ def minimise(tile: ProximalTile, live: np.ndarray) -> Sweeps[None]:
         _accept(state, vectors(np.array([taken, tile.shift, streak / (streak + 3)])))
         enough = np.where(taken & (enough == 0), _FORCING * gain, enough)
         factor *= np.where(excess <= 1, _LENGTHENING, _SHORTENING * excess)
-    if K("trace", 0): print("   products", n)
