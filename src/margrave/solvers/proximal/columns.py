@@ -29,17 +29,19 @@ _LEAST_FEATURES, _GROWTH = 64, 3  # a working set has at most the first, and thi
 _ROWS_PER_FEATURE, _LEAST_ROWS_PER_FEATURE = 20, 3
 _LEAST_ROWS = 1000
 _ROUGH_STEPS = 3  # after these the samples grow
+_THINNED_STEPS = 12  # and after these, one that is thinned to fit gives way to `products`
 _MOST_COPIES, _FILLING = (
     3,
     0.8,
 )  # a copy that overflows is made anew, to fill this share of the room
 _FORCING = 1e-2  # the share of the first sweep's gain at which descent stops
 _MOST_SWEEPS = 200
+_ENTRIES_AT_ONCE = 50_000_000  # swept between chances to stop
 _LEAST_CENTRED = 1e-4  # of a column's curvature; a column with less is nearly the bias's
 
 
 def entry_bytes(lanes: int) -> int:
-    """For each entry of room: a copy by rows in each lane, and one by columns with its row's sum."""
+    """For each entry of room: a copy by rows in each lane, one by columns, and a row's sum."""
     return 8 * lanes + 16
 
 
@@ -113,8 +115,9 @@ def _copy_rows(
                 free += uint64(1)
                 for position in range(begin, stop):
                     feature, value = rows.entry(start + at, position)
-                    columns[free], values[free] = places[feature], root * value
-                    free += uint64(places[feature] != 0)
+                    column = places[feature]
+                    columns[free], values[free] = column, root * value
+                    free += uint64(column != 0)
                 count += int(free - first_free)
             copies.entries[lane] = count
             copies.rows[lane] += listed
@@ -125,6 +128,7 @@ class _Columns(NamedTuple):
 
     l1: float
     shift: float
+    first_bias: float
     point: np.ndarray  # w + d
     slopes: np.ndarray  # of the smooth part, but for what `sums` and the bias's move add
     squares: np.ndarray  # the diagonal of ZᵀZ
@@ -136,7 +140,7 @@ class _Columns(NamedTuple):
     sums: np.ndarray  # Z·d, without the bias
 
     def fill(self, columns: np.ndarray, values: np.ndarray, bias: float, missed: float) -> None:
-        """Turn a copy by rows into columns. An empty one that has a slope was `missed` in sampling."""
+        """Turn a copy by rows into columns. `missed` is the square of one that sampling emptied."""
         ends, row = self.ends, -1
         for column in columns:
             ends[column + 1] += 1
@@ -168,14 +172,15 @@ class _Columns(NamedTuple):
             at += uint64(2)
         return even + odd + (self.values[at] * self.sums[self.rows[at]] if at < stop else 0.0)
 
-    def sweep(self, first_bias: float) -> float:
+    def sweep(self, key: int) -> float:
         """Minimise along each weight in turn. Returns about twice the gain."""
         point, slopes, l1 = self.point, self.slopes, self.l1
         stiffness = self.squares[0] + self.shift
         gain = stiffness * self.move_bias(stiffness) ** 2
+        shuffle(self.order, key)
         for column in self.order:
             weight, cross = point[column], self.crosses[column]
-            slope = slopes[column] + self.product(column) + cross * (point[0] - first_bias)
+            slope = slopes[column] + self.product(column) + cross * (point[0] - self.first_bias)
             if weight == 0 and abs(slope) <= l1:
                 continue
             plain = self.squares[column] + self.shift
@@ -200,17 +205,21 @@ class _Columns(NamedTuple):
 
 
 @kernel
-def _minimise(
-    model: _Columns, columns: np.ndarray, values: np.ndarray, bias: float, missed: float, key: int
-) -> None:
-    model.fill(columns, values, bias, missed)
-    first_bias, enough = model.point[0], 0.0
-    for sweep in range(_MOST_SWEEPS):
-        shuffle(model.order, key + sweep)
-        gain = model.sweep(first_bias)
+def _begin(model: _Columns, copy: Any, bias: float, missed: float, key: int) -> float:
+    """Fill the model from a copy by rows, and return the gain of a first sweep."""
+    model.fill(copy[0], copy[1], bias, missed)
+    return model.sweep(key)
+
+
+@kernel
+def _go_on(model: _Columns, key: int, sweeps: int, enough: float) -> float:
+    """Sweep until the gain, which is returned, is small enough."""
+    gain = 0.0
+    for sweep in range(sweeps):
+        gain = model.sweep(key + sweep)
         if not gain > enough:
             break
-        enough = enough if sweep else _FORCING * gain
+    return gain
 
 
 class Columns:
@@ -237,17 +246,17 @@ class Columns:
         sizes = tile.padded(np.array([len(features) for features in sets]))
         (mass,) = yield from tile.summed(_add_curvatures, 1, reads_rows=False)
         rows = (_ROWS_PER_FEATURE * sizes + _LEAST_ROWS) * tile.sample_growth(_ROUGH_STEPS)
+        fewest = _LEAST_ROWS_PER_FEATURE * sizes * tile.sample_growth(_THINNED_STEPS)
         waiting = tile.live.copy()
         for _ in range(_MOST_COPIES):
-            if not (trying := waiting & (rows >= _LEAST_ROWS_PER_FEATURE * sizes)).any():
+            if not (trying := waiting & (rows >= fewest)).any():
                 break
             floors = np.divide(mass, rows, np.full(tile.width, np.inf), where=trying)
             yield from self._copy(floors, key)
             for lane in np.flatnonzero(trying).tolist():
                 if entries[lane] <= usable:
-                    self._descend(lane, sets[lane], floors[lane], key)
+                    yield from self._descend(lane, sets[lane], floors[lane], key)
                     waiting[lane] = False
-                    yield None
                 else:
                     rows[lane] = _FILLING * copied[lane] * usable / entries[lane]
         if waiting.any():
@@ -284,16 +293,21 @@ class Columns:
         self._counts.fill(0)
         yield self._tile.sweep(copy)
 
-    def _descend(self, lane: int, features: np.ndarray, floor: float, key: int) -> None:
+    def _descend(self, lane: int, features: np.ndarray, floor: float, key: int) -> Sweeps[None]:
         tile, unit, size, (copies, scratch) = self._tile, self._unit, len(features), self._storage
-        weights, count = tile.weights[features, lane], copies.entries[lane]
+        weights, count = tile.weights[features, lane], int(copies.entries[lane])
         slopes = (tile.gradient[features, lane] + tile.l2 * weights) / unit
         model = _Columns(
-            tile.l1 / unit, tile.shift[lane] / unit, weights.copy(), slopes, np.empty(size),
-            np.empty(size), np.zeros(size + 1, np.uint32), np.arange(1, size, dtype=np.uint32),
-            *scratch,
+            tile.l1 / unit, tile.shift[lane] / unit, weights[0], weights.copy(), slopes,
+            np.empty(size), np.empty(size), np.zeros(size + 1, np.uint32),
+            np.arange(1, size, dtype=np.uint32), *scratch,
         )  # fmt: skip
         mean_square = self._shape.mean_square_norm * self._shape.rows / max(self._shape.entries, 1)
         copy = copies.columns[lane, :count], copies.values[lane, :count]
-        _minimise(model, *copy, tile.terms.bias, floor / unit * mean_square, key >> 1)
+        enough = _FORCING * _begin(model, copy, tile.terms.bias, floor / unit * mean_square, key)
+        sweeps = min(_ENTRIES_AT_ONCE // (count + size) + 1, _MOST_SWEEPS)
+        for done in range(0, _MOST_SWEEPS, sweeps):
+            yield None
+            if not _go_on(model, subkey(key, done), sweeps, enough) > enough:
+                break
         tile.direction[features, lane] = model.point - weights

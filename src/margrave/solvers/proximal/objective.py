@@ -94,7 +94,7 @@ class ProximalTile(PrimalTile):
         return int(self.problem.passes[self.lanes].max())
 
     def sample_growth(self, rough_steps: int) -> float:
-        """A factor for the rows that a model samples. Sampling errors would stall the last steps."""
+        """A factor for the rows that a model samples, whose errors would stall the last steps."""
         return 2.0 ** np.clip(self.steps() - rough_steps, 0, 40)
 
     def penalty(self) -> np.ndarray:

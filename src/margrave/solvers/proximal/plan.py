@@ -19,7 +19,7 @@ from margrave.solvers.tiling import NEWTON_LANES, Tiling, deal, fit
 _GRAM_FEATURES = 256, 1500  # up to the first a Gram matrix is always better; past the second never
 _VECTORS = 3  # weights, gradient and direction; beside them, a partial sum or a copy for a thread
 _ROW_BYTES = 20  # in each lane: a margin, its slope and a label
-_WANTED_ENTRIES = 1 << 18  # in a lane's copy; tiles are narrowed to make room for so many
+_WANTED_ENTRIES = 1 << 19  # in a lane's copy; tiles are narrowed to make room for so many
 
 ModelOf = Callable[[ProximalTile], newton.Model]
 
@@ -65,7 +65,7 @@ def _choose(problem: Problem) -> tuple[Tiling, ModelOf]:
     tiled = partial(fit, problem, np.arange(len(problem.positives)), NEWTON_LANES, NEWTON_LANES)
     if _has_few_features(shape) and (tiling := tiled(_sizer(shape, threads))):
         return tiling, gram.Gram
-    for entries in _wanted_entries(shape), 0:
+    for entries in [_wanted_entries(shape) >> halvings for halvings in range(4)] + [0]:
         if tiling := tiled(partial(_columns_size, shape, threads, entries)):
             return _with_most_entries(problem, tiling, entries)
     raise no_room(problem, _columns_size(shape, threads, 0, 1))
