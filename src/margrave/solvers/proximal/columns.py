@@ -25,15 +25,13 @@ from margrave.solvers.proximal import products
 from margrave.solvers.proximal.objective import ProximalTile, coordinate_minimum
 
 _NEAR = 0.9  # a feature is a candidate when its slope is this share of r
-_LEAST_FEATURES, _GROWTH = 64, 3  # a working set has at most the first, and this times the support
+_LEAST_FEATURES, _GROWTH = 64, 3  # a working set has up to the first + the second × support
 _ROWS_PER_FEATURE, _LEAST_ROWS_PER_FEATURE = 20, 3
 _LEAST_ROWS = 1000
 _ROUGH_STEPS = 3  # after these the samples grow
 _THINNED_STEPS = 12  # and after these, one that is thinned to fit gives way to `products`
-_MOST_COPIES, _FILLING = (
-    3,
-    0.8,
-)  # a copy that overflows is made anew, to fill this share of the room
+_MOST_COPIES = 3
+_FILLING = 0.8  # a copy that overflows is made anew, to fill this share of the room
 _FORCING = 1e-2  # the share of the first sweep's gain at which descent stops
 _MOST_SWEEPS = 200
 _ENTRIES_AT_ONCE = 50_000_000  # swept between chances to stop
