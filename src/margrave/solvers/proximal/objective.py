@@ -134,8 +134,9 @@ class ProximalTile(PrimalTile):
         """At `step` along the direction: the penalty's middle slope, how far a corner there
         lets that slope vary either way, and its curvature. Also L's slope at no step.
         """
-        sums, known = np.empty((5, self.width)), (self.weights, self.direction, self.gradient)
-        _along_line(*map(vectors, known), self.vector(step), vectors(sums))
+        sums = np.empty((5, self.width))
+        known = vectors(self.weights), vectors(self.direction), vectors(self.gradient)
+        _along_line(*known, self.vector(step), vectors(sums))
         rise, corners, along, square, tangent = sums
         slope = self.l1 * rise + self.l2 * along
         return np.array([slope, self.l1 * corners, self.l2 * square, tangent])
