@@ -13,15 +13,15 @@ from margrave.kernels.jit import kernel
 from margrave.solvers.derivatives import BATCH, Part
 from margrave.solvers.primal import PrimalTile
 
-_DIAGONAL_SHARE = 0.01
+DIAGONAL_SHARE = 0.01
 
 
 @kernel
-def _add_diagonal(part: Part, sums: Any, diagonal: Any) -> None:
+def add_diagonal(part: Part, sums: Any, diagonal: Any) -> None:
     rows, total = part.block.rows, simd.like(diagonal, 0)
     for start in range(part.start, part.stop, BATCH):
         for at in part.listed[: part.list_curved(start)]:
-            scale = _DIAGONAL_SHARE * part.scales[at]
+            scale = DIAGONAL_SHARE * part.scales[at]
             first, end = rows.span(start + at)
             for position in range(first, end):
                 feature, value = rows.entry(start + at, position)
@@ -38,7 +38,7 @@ class Diagonal:
 
     def update(self, live: np.ndarray) -> Sweeps[None]:
         self._diagonal.fill(1)
-        yield from self._tile.summed(_add_diagonal, 0, self._diagonal)
+        yield from self._tile.summed(add_diagonal, 0, self._diagonal)
 
     def solve(self, live: np.ndarray, given: np.ndarray, solved: np.ndarray) -> None:
         np.divide(given, self._diagonal, out=solved)

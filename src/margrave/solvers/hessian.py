@@ -125,10 +125,11 @@ class Hessian:
         self._precision: Any = None if by_entry < in_panels else np.float32
         self._floors = np.zeros(tile.width)
         self._peaks = np.zeros((lanes, size))
+        self._sample = sample_rows(self._shape, lanes)
         self.exact = False
 
     def update(self, live: np.ndarray) -> Sweeps[None]:
-        tile, sample = self._tile, sample_rows(self._shape, len(self._tile.lanes))
+        tile, sample = self._tile, self._sample
         sums = np.zeros((4, tile.width))
 
         def survey(parts: list[Part]) -> None:

@@ -107,7 +107,7 @@ def _newton_tiling(problem: Problem, lanes: np.ndarray, factored: bool) -> Tilin
     return fit(problem, lanes, widest, NEWTON_LANES, size_of)
 
 
-def _no_room(problem: Problem, size: JobSize) -> NoRoom:
+def no_room(problem: Problem, size: JobSize) -> NoRoom:
     data = problem.data
     return NoRoom(
         size.own + (data.buffer_bytes(size, 1) if isinstance(data, StreamedDataset) else 0)
@@ -134,7 +134,7 @@ def _solve_dual(
     problem: Problem, lanes: np.ndarray, patience: Patience, inner_passes: int = 0
 ) -> None:
     if not (tiling := _dual_tiling(problem, lanes)):
-        raise _no_room(problem, _dual_size(problem, 1))
+        raise no_room(problem, _dual_size(problem, 1))
     settings = tiling.width, _dual_type(problem), patience, inner_passes
 
     def job(group: np.ndarray) -> Job:
@@ -146,7 +146,7 @@ def _solve_dual(
 def _solve_newton(problem: Problem, lanes: np.ndarray, factored: bool, warm: bool) -> None:
     shape = problem.data.shape
     if not (tiling := _newton_tiling(problem, lanes, factored)):
-        raise _no_room(problem, newton_size(shape, 1, problem.threads, False))
+        raise no_room(problem, newton_size(shape, 1, problem.threads, False))
     if not warm and factored and shape.rows > 4 * _SAMPLE_STRIDE * max(shape.features, 100):
         warm = _start_from_sample(problem, lanes)
 

@@ -21,7 +21,7 @@ class NewtonTile(Tile, ABC):
     Each method that reads the data is a generator of sweeps, to be called with `yield from`.
     """
 
-    remembered = "weights", "controls", "live", "bounds"
+    remembered: tuple[str, ...] = "weights", "controls", "live", "bounds"
     anchors: RowState | None = None  # of a loss that is smoothed
 
     def __init__(self, problem: Problem, lanes: np.ndarray, width: int) -> None:
@@ -132,7 +132,10 @@ class PrimalTile(NewtonTile):
             derivatives.finish_margins(part, sums)
 
         (losses,) = yield from self.summed(work, 1, writes=(self.margins,))
-        return losses + 0.5 * self.inner(self.weights, self.weights)
+        return losses + self.penalty()
+
+    def penalty(self) -> np.ndarray:
+        return 0.5 * self.inner(self.weights, self.weights)
 
     def differentiate(
         self, step: np.ndarray | float, stiffness: np.ndarray, gradient: np.ndarray
@@ -143,7 +146,7 @@ class PrimalTile(NewtonTile):
             derivatives.differentiate, 2, gradient, writes=(self.margins, self.anchors)
         )
         self.controls[STIFFNESS] = stiffness
-        return losses + 0.5 * self.inner(self.weights, self.weights), residual
+        return losses + self.penalty(), residual
 
     def multiply(self, vector: np.ndarray, product: np.ndarray) -> Sweeps[None]:
         product[:] = vector
