@@ -12,6 +12,7 @@ from numpy import uint64
 from numpy.typing import DTypeLike
 
 from margrave.data.block import Block
+from margrave.data.dataset import Sweeps
 from margrave.kernels import simd
 from margrave.kernels.jit import inline, kernel
 from margrave.kernels.random import shuffle
@@ -20,11 +21,13 @@ from margrave.solvers import descent
 from margrave.solvers.descent import COUPLING, DRIFT, HOT_GAP, LEARNING, RECENTRING, SLACK
 from margrave.solvers.dual import DualTile, Patience
 from margrave.solvers.joint.losses import Slate
-from margrave.solvers.joint.rows import score
+from margrave.solvers.joint.rows import add_outer, score
 from margrave.solvers.joint.tile import ONLY_LANE, JointTile
 from margrave.solvers.problem import Problem
 
 _AHEAD = 4  # rows between a prefetch and its use
+_PREFETCHED = 24  # entries; in a longer row the processor overlaps the loads itself
+_CACHED_BYTES = 1 << 19
 
 
 class _Descent(NamedTuple):
@@ -35,6 +38,7 @@ class _Descent(NamedTuple):
     drift: Any
     duals: Any
     slate: Slate
+    prefetched: int  # the entries of the next row whose weights are fetched ahead
 
     def prefetch(self, order: np.ndarray, position: int) -> None:
         block, last = self.block, len(order) - 1
@@ -44,8 +48,12 @@ class _Descent(NamedTuple):
         simd.prefetch(block.weights, later)
         soon = order[uint64(min(position + _AHEAD, last))]
         block.rows.prefetch(soon)
+        following = order[uint64(min(position + 1, last))]
+        start, stop = block.rows.span(following)
         for group in range(self.slate.groups()):
             simd.prefetch(self.duals[soon], group)
+            for at in range(start, min(stop, start + uint64(self.prefetched))):
+                simd.prefetch(self.weights[group], block.rows.entry(following, at)[0])
 
     def step(self, row: Any, label: float, cost: float) -> float:
         """Give a row its best duals. Returns how far that moves its scores."""
@@ -93,7 +101,7 @@ def _descend(
 def _sweep(
     state: _Descent, order: np.ndarray, sums: np.ndarray, hot: np.ndarray, counts: np.ndarray
 ) -> None:
-    block, terms, controls, weights, _, duals, slate = state
+    block, terms, controls, weights, _, duals, slate, _ = state
     active_count = hot_count = 0
     for position in range(len(order)):
         state.prefetch(order, position)
@@ -124,6 +132,19 @@ def _sweep(
     counts[0], counts[1] = active_count, hot_count
 
 
+@kernel
+def _seed(state: _Descent, start: Any) -> None:
+    """Take the duals of a smooth loss at the weights `start`, and add their rows to W."""
+    block, terms, _, weights, _, duals, slate, _ = state
+    for row in range(uint64(block.length)):
+        label, cost = block.classes[row], terms.C * block.weights[row]
+        if cost > 0:
+            score(block.rows, row, terms.bias, start, slate.spare)
+            terms.loss.value(slate, slate.spare, label)
+            slate.best_duals(label, duals[row])
+            add_outer(block.rows, row, terms.bias, cost, duals[row], weights)
+
+
 class JointDual(JointTile, DualTile):
     kind = "joint-dual"
     remembered = *DualTile.remembered, "drift"
@@ -137,7 +158,26 @@ class JointDual(JointTile, DualTile):
         self, block: Block, order: np.ndarray, sweeps: int, key: int, duals: np.ndarray,
         sums: np.ndarray, hot: np.ndarray, counts: np.ndarray,
     ) -> None:  # fmt: skip
-        arrays = self.by_group(self.weights), vectors(self.drift), self.by_row(duals)
-        state = _Descent(block, self.terms, self.controls[:, 0], *arrays, self.slate())
-        _descend(state, order, sweeps, key, sums[:, 0], hot, counts)
+        _descend(self._state(block, duals), order, sweeps, key, sums[:, 0], hot, counts)
         self.controls[DRIFT] = np.linalg.norm(self.drift)
+
+    def _seed(self) -> Sweeps[None]:
+        self.load()
+        start, self.weights = self.by_group(self.weights), self.per_feature()
+
+        def seed(
+            block: Block, duals: np.ndarray, order: np.ndarray, sweeps: int, pass_rows: int
+        ) -> tuple[np.ndarray, np.ndarray]:
+            if pass_rows:
+                _seed(self._state(block, duals), start)
+            return order, order[:0]
+
+        yield from self.rows.next_pass(seed, True, True, False)
+        biases = self.by_group(self.weights)[:, -1]
+        self.drift[:], biases[:] = biases - start[:, -1], start[:, -1]
+
+    def _state(self, block: Block, duals: np.ndarray) -> _Descent:
+        arrays = self.by_group(self.weights), vectors(self.drift), self.by_row(duals)
+        scattered = self.weights.nbytes > _CACHED_BYTES and not self.problem.data.shape.dense
+        known = block, self.terms, self.controls[:, 0], *arrays
+        return _Descent(*known, self.slate(), _PREFETCHED * scattered)

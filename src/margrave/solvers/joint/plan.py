@@ -92,7 +92,7 @@ def _solve_dual(problem: Problem, patience: Patience) -> None:
     def job() -> Job:
         yield from JointDual(problem, dtype, patience).solve()
 
-    _run(problem, job(), dual_size(problem.data.shape, _layout(problem).lanes, dtype))
+    _run(problem, job(), plan._dual_size(problem, _layout(problem).lanes))
 
 
 def _solve_newton(problem: Problem, factored: bool, warm: bool) -> None:

@@ -1,7 +1,7 @@
 """All classes as the one lane of a tile, so that the binary solvers' drivers can steer them.
 
 Drivers see the weights as one column. Kernels see [groups, features + 1] vectors: a group holds up
-to 16 classes, and is laid out as the weights of a binary tile, which the rows' methods take.
+to 32 classes, and is laid out as the weights of a binary tile, which the rows' methods take.
 """
 
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from margrave.threads import useful_threads
 
 ONLY_LANE = np.zeros(1, np.int64)
 
-_WIDEST = 16
+_WIDEST = 32
 _ROW_WORK = 30  # a row's loss costs as much as so many entries
 
 
@@ -30,6 +30,8 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, classes: int) -> "Layout":
         width = min(_WIDEST, 1 << (classes - 1).bit_length())
+        if -classes % width >= _WIDEST // 2:  # half-width groups leave fewer lanes empty
+            width //= 2
         return cls(classes, -(-classes // width), width)
 
     @property
