@@ -10,7 +10,6 @@ from margrave.data.dataset import Dataset, Job, JobSize, Shape
 from margrave.data.store.streamed import StreamedDataset
 from margrave.kernels.losses import Hinge, Logistic
 from margrave.options import Options
-from margrave.progress import Progress
 from margrave.solvers import newton, plan
 from margrave.solvers.dual import Patience
 from margrave.solvers.hessian import pass_cycles
@@ -75,7 +74,7 @@ def _solve_many_classes(problem: Problem, solver: str) -> str:
         _solve_dual(problem, Patience(np.inf if problem.most_passes else plan._DUAL_PATIENCE))
         return "dual"
     patience = newton_cycles / _dual_pass_cycles(problem)
-    if solver == "newton" or (factored and patience < plan._expected_dual_passes(problem)):
+    if solver == "newton" or (factored and patience < _expected_dual_passes(problem)):
         _solve_newton(problem, factored, problem.warm)
         return "newton"
     _solve_dual(problem, Patience(2 * patience, True))
@@ -112,7 +111,7 @@ def _start_from_sample(problem: Problem) -> bool:
     shape = problem.data.shape
     if shape.rows < 4 * plan._SAMPLE_STRIDE * max(shape.features, 100):
         return False
-    sample = replace(problem, data=problem.data.sample(16), C=problem.C * 2, tol=0.1, most_passes=4, progress=Progress(), checkpoint=None)
+    sample = plan.sample_problem(problem)
     if sample.data.shape.rows > shape.rows / 4 or not _fitted(sample, _size(sample, True)):
         return False
     _solve_newton(sample, True, warm=False)
@@ -156,19 +155,26 @@ def _newton_size(shape: Shape, layout: Layout, loss: Any, threads: int, factored
     return JobSize(own, states + factored * parts * preconditioners.ROW_BYTES)
 
 
+def _expected_dual_passes(problem: Problem) -> float:
+    """With more rows than features, passes grow with the reach, or with that over the classes."""
+    reach = plan._reach(problem)
+    return 30 + 8 * reach if problem.loss.has_kink() else 5 + 2 * reach / _layout(problem).classes
+
+
 def _dual_pass_cycles(problem: Problem) -> float:
     shape, layout = problem.data.shape, _layout(problem)
     per_entry = layout.lanes / 6 if shape.dense else 5 * layout.groups
-    return (300 + 10 * layout.lanes) * shape.rows + per_entry * shape.entries
+    return (400 + 10 * layout.lanes) * shape.rows + per_entry * shape.entries
 
 
 def _price_newton(problem: Problem) -> tuple[bool, float]:
     """Whether Newton's method should factor its Hessian, and its rough cost if so or not."""
     shape, layout = problem.data.shape, _layout(problem)
-    steps, sweeps, products = (40, 120, 5000) if problem.loss.has_kink() else (8, 40, 300)
-    sweep = layout.lanes / 8 * (pass_cycles(shape) + 30 * shape.features) + 150 * shape.rows
+    steps, sweeps, products = (15, 50, 3000) if problem.loss.has_kink() else (5, 15, 300)
+    sweep = layout.lanes / 8 * (pass_cycles(shape) + 30 * shape.features) + 100 * shape.rows
     terms = preconditioners.sample_terms(shape, layout) * min(preconditioners.term_cycles(shape))
-    hessian = terms + 1e5 * layout.classes**2 / 2 + (layout.classes * (shape.features + 1)) ** 3 / 50
+    hessian = terms + 3e5 * layout.classes**2 / 2 + (layout.classes * (shape.features + 1)) ** 3 / 50
+    sweep /= layout.parts(shape, problem.threads)
     factored, iterative = sweeps * sweep + steps * hessian, products * sweep
     if factored < iterative and _fitted(problem, _size(problem, True)):
         return True, factored

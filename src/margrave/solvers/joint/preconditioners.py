@@ -27,7 +27,7 @@ ROW_BYTES = 24  # for each thread: a row's places in the lists of terms
 
 _DIAGONAL_SHARE = 0.01  # as in `diagonal`
 _TERMS_PER_WEIGHT = 20
-_AFFORDABLE_PASSES = 4
+_AFFORDABLE_PASSES = 2
 _LEAST_EXACT_PIVOT = 1e-10  # as in `hessian`
 
 
@@ -128,7 +128,7 @@ class Hessian:
         tile, classes = self._tile, self._tile.layout.classes
         (scales,), (terms,) = yield from tile.summed(_survey, reads_rows=False)
         sample = sample_terms(self._shape, tile.layout)
-        floor = scales / sample if terms > 2 * sample else 0.0
+        floor = scales / sample if terms > (8 if tile.anchors else 2) * sample else 0.0
         self._grams.fill(0)
 
         def add(parts: list[Part]) -> None:
