@@ -27,7 +27,8 @@ from margrave.solvers.problem import Problem
 
 _AHEAD = 4  # rows between a prefetch and its use
 _PREFETCHED = 24  # entries; in a longer row the processor overlaps the loads itself
-_CACHED_BYTES = 1 << 19
+_CACHED_BYTES = 1 << 19  # weights of less stay in the second-level cache
+_MOVE_SHARE = 0.3  # of all the changes in a row's scores, which several classes share
 
 
 class _Descent(NamedTuple):
@@ -56,7 +57,7 @@ class _Descent(NamedTuple):
                 simd.prefetch(self.weights[group], block.rows.entry(following, at)[0])
 
     def step(self, row: Any, label: float, cost: float) -> float:
-        """Give a row its best duals. Returns how far that moves its scores."""
+        """Give a row its best duals. Returns about how far that moves a score."""
         rows, slate, duals, constant = self.block.rows, self.slate, self.duals[row], self.terms.bias
         coupling = self.controls[COUPLING] * constant
         reach = cost * (coupling * constant + rows.squared_norm(row, slate.best))
@@ -71,7 +72,7 @@ class _Descent(NamedTuple):
                 self.weights[group, -1] += cost * change * coupling
                 self.drift[group] += cost * change * (constant - coupling)
                 moved += abs(change)
-        return reach * simd.total(moved)
+        return _MOVE_SHARE * reach * simd.total(moved)
 
     def recentre(self) -> None:
         for group in range(self.slate.groups()):
@@ -115,7 +116,10 @@ def _sweep(
             pull += duals[row, group] * scores[group]
         slate.hold(duals[row], label)
         value = cost * terms.loss.value(slate, scores, label)
-        gap, objective = cost * terms.loss.gap(slate, slate.held), value + 0.5 * cost * simd.total(pull)
+        gap, objective = (
+            cost * terms.loss.gap(slate, slate.held),
+            value + 0.5 * cost * simd.total(pull),
+        )
         active = not terms.loss.is_settled(slate, controls[SLACK])
         if controls[LEARNING]:
             if gap > 0:

@@ -115,7 +115,9 @@ class Softmax(NamedTuple):
             for group in range(slate.groups()):
                 share = best[group]
                 soft = share / (1 + reach * share)
-                excess += share + soft * (margins[group] - logs[group] + reach * (held[group] - share))
+                excess += share + soft * (
+                    margins[group] - logs[group] + reach * (held[group] - share)
+                )
                 softness += soft
             shift, longest = (simd.total(excess) - 1) / simd.total(softness), simd.like(best, 0)
             for group in range(slate.groups()):
@@ -169,10 +171,10 @@ def _project(slate: Slate, length: float) -> None:
             dropped |= simd.any_of((best[group] > previous) & (best[group] <= cutoff))
         if not dropped:
             break
-    cutoff = simd.maximum(cutoff, previous)
+    cutoff, alone = simd.maximum(cutoff, previous), simd.like(best, simd.total(count)) == 1
     for group in range(slate.groups()):
         share = simd.maximum(best[group] - cutoff, 0)
-        best[group] = simd.where((share > 0) & (simd.like(best, simd.total(count)) == 1), 1, share)
+        best[group] = simd.where((share > 0) & alone, 1, share)  # exactly 1, so no gap is left
 
 
 class CrammerSinger(NamedTuple):

@@ -1,6 +1,5 @@
 """Choosing a solver for a joint loss, as `solvers.plan` does for the binary ones."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +22,7 @@ from margrave.solvers.tiling import dual_size
 
 _LOSSES: dict[str, Any] = {"softmax": Softmax(), "crammer_singer": CrammerSinger()}
 _BINARY_LOSSES: dict[str, Any] = {"softmax": Logistic(), "crammer_singer": Hinge()}
+_PAIR_CYCLES = 3e5  # the calls for one pair of classes in a Hessian
 _NEWTON_VECTORS = 7  # weights, gradient, direction, three for conjugate gradients, the diagonal
 
 
@@ -44,8 +44,14 @@ def solve(problem: Problem, options: Options) -> str:
     """Fill in the problem's answers, and leave it one objective, bound and count of passes."""
     if len(problem.positives) == 1:
         return _solve_two_classes(problem, options)
-    whole = replace(problem, positives=ONLY_LANE, positive_share=np.ones(1), loss=_LOSSES[options.loss])
-    problem.objectives, problem.bounds, problem.passes = whole.objectives, whole.bounds, whole.passes
+    whole = replace(
+        problem, positives=ONLY_LANE, positive_share=np.ones(1), loss=_LOSSES[options.loss]
+    )
+    problem.objectives, problem.bounds, problem.passes = (
+        whole.objectives,
+        whole.bounds,
+        whole.passes,
+    )
     return _solve_many_classes(whole, options.solver)
 
 
@@ -70,7 +76,7 @@ def _scale_answers(problem: Problem, factor: float) -> None:
 
 def _solve_many_classes(problem: Problem, solver: str) -> str:
     factored, newton_cycles = _price_newton(problem)
-    if solver == "dual" or (solver == "auto" and not _fitted(problem, _size(problem, factored))):
+    if solver == "dual" or (solver == "auto" and not _fits(problem, _size(problem, factored))):
         _solve_dual(problem, Patience(np.inf if problem.most_passes else plan._DUAL_PATIENCE))
         return "dual"
     patience = newton_cycles / _dual_pass_cycles(problem)
@@ -112,7 +118,7 @@ def _start_from_sample(problem: Problem) -> bool:
     if shape.rows < 4 * plan._SAMPLE_STRIDE * max(shape.features, 100):
         return False
     sample = plan.sample_problem(problem)
-    if sample.data.shape.rows > shape.rows / 4 or not _fitted(sample, _size(sample, True)):
+    if sample.data.shape.rows > shape.rows / 4 or not _fits(sample, _size(sample, True)):
         return False
     _solve_newton(sample, True, warm=False)
     problem.objectives[:] = np.inf  # the answers are now the sample's
@@ -120,23 +126,23 @@ def _start_from_sample(problem: Problem) -> bool:
 
 
 def _run(problem: Problem, job: Job, size: JobSize) -> None:
-    if not (data := _fitted(problem, size)):
-        *_, problem.data = _ever_smaller_blocks(problem.data)
+    problem.data = _in_blocks_for(problem.data, size)
+    if not _fits(problem, size):
         raise plan._no_room(problem, size)
-    problem.data = data
-    data.run([job], size, problem.threads)
+    problem.data.run([job], size, problem.threads)
 
 
-def _fitted(problem: Problem, size: JobSize) -> Dataset | None:
-    """The data in blocks so small that a number for each class of each row fits."""
-    choices = _ever_smaller_blocks(problem.data)
-    return next((data for data in choices if data.at_once(size, 1)), None)
+def _fits(problem: Problem, size: JobSize) -> bool:
+    return _in_blocks_for(problem.data, size).at_once(size, 1) > 0
 
 
-def _ever_smaller_blocks(data: Dataset) -> Iterator[Dataset]:
-    yield data
+def _in_blocks_for(data: Dataset, size: JobSize) -> Dataset:
+    """With a number for each class, a block's row states can be far larger than its rows."""
     while isinstance(data, StreamedDataset) and data.blocks < len(data.pieces):
-        yield (data := replace(data, blocks=min(2 * data.blocks, len(data.pieces))))
+        if data.at_once(size, 1):
+            break
+        data = replace(data, blocks=min(2 * data.blocks, len(data.pieces)))
+    return data
 
 
 def _layout(problem: Problem) -> Layout:
@@ -144,7 +150,9 @@ def _layout(problem: Problem) -> Layout:
 
 
 def _size(problem: Problem, factored: bool) -> JobSize:
-    return _newton_size(problem.data.shape, _layout(problem), problem.loss, problem.threads, factored)
+    return _newton_size(
+        problem.data.shape, _layout(problem), problem.loss, problem.threads, factored
+    )
 
 
 def _newton_size(shape: Shape, layout: Layout, loss: Any, threads: int, factored: bool) -> JobSize:
@@ -156,7 +164,7 @@ def _newton_size(shape: Shape, layout: Layout, loss: Any, threads: int, factored
 
 
 def _expected_dual_passes(problem: Problem) -> float:
-    """With more rows than features, passes grow with the reach, or with that over the classes."""
+    """Passes grow with the reach, which softmax spreads over its classes."""
     reach = plan._reach(problem)
     return 30 + 8 * reach if problem.loss.has_kink() else 5 + 2 * reach / _layout(problem).classes
 
@@ -173,9 +181,14 @@ def _price_newton(problem: Problem) -> tuple[bool, float]:
     steps, sweeps, products = (15, 50, 3000) if problem.loss.has_kink() else (5, 15, 300)
     sweep = layout.lanes / 8 * (pass_cycles(shape) + 30 * shape.features) + 100 * shape.rows
     terms = preconditioners.sample_terms(shape, layout) * min(preconditioners.term_cycles(shape))
-    hessian = terms + 3e5 * layout.classes**2 / 2 + (layout.classes * (shape.features + 1)) ** 3 / 50
+    hessian = (
+        terms
+        + _PAIR_CYCLES * layout.classes**2 / 2
+        + (layout.classes * (shape.features + 1)) ** 3 / 50
+    )
+    products *= max(1, int(plan._reach(problem) ** 0.25 / 3))
     sweep /= layout.parts(shape, problem.threads)
     factored, iterative = sweeps * sweep + steps * hessian, products * sweep
-    if factored < iterative and _fitted(problem, _size(problem, True)):
+    if factored < iterative and _fits(problem, _size(problem, True)):
         return True, factored
     return False, iterative

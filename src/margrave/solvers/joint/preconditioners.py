@@ -70,7 +70,9 @@ def _survey(part: Part, sums: np.ndarray) -> None:
 
 
 @kernel
-def _list_curved(part: Part, curvatures: np.ndarray, first: int, rows: np.ndarray, shares: np.ndarray) -> int:
+def _list_curved(
+    part: Part, curvatures: np.ndarray, first: int, rows: np.ndarray, shares: np.ndarray
+) -> int:
     """List the rows that have curvature in a class, with its share of theirs."""
     count = 0
     for row in part.rows():
@@ -145,7 +147,10 @@ class Hessian:
     def _add_pairs(self, part: Part, first: int, floor: float) -> None:
         """Add the terms of a class with each later one."""
         curvatures = np.asarray(part.changes).reshape(len(part.changes), -1)
-        (rows, chosen), (shares, scales) = np.empty((2, part.stop), np.uint32), np.empty((2, part.stop))
+        (rows, chosen), (shares, scales) = (
+            np.empty((2, part.stop), np.uint32),
+            np.empty((2, part.stop)),
+        )
         curved = _list_curved(part, curvatures, first, rows, shares)
         for second in range(first + 1, self._tile.layout.classes):
             pair = self._pairs[first, second]
@@ -153,7 +158,7 @@ class Hessian:
             if count := _list_terms(*known, chosen, scales):
                 symmetric.add_gram(
                     self._grams[pair], part.block.rows, chosen[:count], scales[:count],
-                    part.terms.bias, self._shape.features, self._precision,
+                    part.bias, self._shape.features, self._precision,
                 )  # fmt: skip
 
     def solve(self, live: np.ndarray, given: np.ndarray, solved: np.ndarray) -> None:
@@ -165,7 +170,7 @@ class Hessian:
 
 @kernel
 def _add_diagonal(part: Part, sums: np.ndarray, diagonal: Any) -> None:
-    rows, bias = part.block.rows, part.terms.bias
+    rows, bias = part.block.rows, part.bias
     for row in part.rows():
         mass = part.mass(row)
         if mass > 0:

@@ -7,6 +7,7 @@ with β and r from `losses`, r times the cost. As in `derivatives`, the duality 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from margrave.kernels.jit import kernel
 from margrave.kernels.simd import vectors
 from margrave.solvers import derivatives
 from margrave.solvers.derivatives import NEXT_STIFFNESS, STEP, STIFFNESS
-from margrave.solvers.joint.losses import Slate
+from margrave.solvers.joint.losses import JointLoss, Slate
 from margrave.solvers.joint.rows import add_outer, score
 from margrave.solvers.joint.tile import ONLY_LANE, JointTile
 from margrave.solvers.primal import NewtonTile
@@ -35,7 +36,8 @@ class Part(NamedTuple):
     block: Block
     start: int
     stop: int
-    terms: Any
+    C: float
+    bias: float
     controls: np.ndarray
     slate: Slate
     scores: Any
@@ -46,7 +48,7 @@ class Part(NamedTuple):
         return range(uint64(self.start), uint64(self.stop))
 
     def cost(self, row: Any) -> float:
-        return self.terms.C * self.block.weights[row]
+        return self.C * self.block.weights[row]
 
     def mass(self, row: Any) -> float:
         """Σr."""
@@ -59,23 +61,23 @@ class Part(NamedTuple):
 @kernel
 def _project(part: Part, weights: Any, out: Any) -> None:
     for row in part.rows():
-        score(part.block.rows, row, part.terms.bias, weights, out[row])
+        score(part.block.rows, row, part.bias, weights, out[row])
 
 
 @kernel
-def _add_losses(part: Part, sums: np.ndarray) -> None:
+def _add_losses(loss: JointLoss, part: Part, sums: np.ndarray) -> None:
     losses = 0.0
     for row in part.rows():
         cost = part.cost(row)
         if cost > 0:
-            losses += cost * part.terms.loss.value(part.slate, part.scores[row], part.block.classes[row])
+            losses += cost * loss.value(part.slate, part.scores[row], part.block.classes[row])
     sums[0] += losses
 
 
 @kernel
-def _differentiate(part: Part, sums: np.ndarray, gradient: Any) -> None:
+def _differentiate(loss: JointLoss, part: Part, sums: np.ndarray, gradient: Any) -> None:
     """Take the step in the scores, add the rows' terms to f, R and G, and keep r."""
-    loss, slate, controls = part.terms.loss, part.slate, part.controls
+    slate, controls = part.slate, part.controls
     stiffness, losses, residual = controls[NEXT_STIFFNESS], 0.0, 0.0
     for row in part.rows():
         label, cost, scores = part.block.classes[row], part.cost(row), part.scores[row]
@@ -94,15 +96,15 @@ def _differentiate(part: Part, sums: np.ndarray, gradient: Any) -> None:
         for group in range(slate.groups()):
             part.changes[row, group] = cost * loss.curvature(slate.best[group], stiffness)
         slate.best_duals(label, slate.spare)
-        add_outer(part.block.rows, row, part.terms.bias, -cost, slate.spare, gradient)
+        add_outer(part.block.rows, row, part.bias, -cost, slate.spare, gradient)
     sums[0] += losses
     sums[1] += residual
 
 
 @kernel
-def _along_line(part: Part, sums: np.ndarray) -> None:
+def _along_line(loss: JointLoss, part: Part, sums: np.ndarray) -> None:
     """Add the first and second derivatives of the losses at the step."""
-    loss, slate, stiffness = part.terms.loss, part.slate, part.controls[STIFFNESS]
+    slate, stiffness = part.slate, part.controls[STIFFNESS]
     slopes, curvatures = simd.like(part.scores, 0), 0.0
     for row in part.rows():
         label, cost, changes = part.block.classes[row], part.cost(row), part.changes[row]
@@ -128,7 +130,7 @@ def _along_line(part: Part, sums: np.ndarray) -> None:
 @kernel
 def _multiply(part: Part, vector: Any, product: Any) -> None:
     """product += (H − I)·vector."""
-    rows, bias, scores = part.block.rows, part.terms.bias, part.slate.spare
+    rows, bias, scores = part.block.rows, part.bias, part.slate.spare
     for row in part.rows():
         mass = part.mass(row)
         if mass > 0:
@@ -147,6 +149,7 @@ class JointPrimal(JointTile, NewtonTile):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem, ONLY_LANE, 1)
+        self.loss: Any = problem.loss
         data, lanes = problem.data, self.layout.lanes
         self.parts = self.layout.parts(data.shape, problem.threads)
         self._scores = data.state("scores", lanes, np.float64)
@@ -166,7 +169,7 @@ class JointPrimal(JointTile, NewtonTile):
             arrays = [state.read(block) for state in states]
             kept = [self.by_row(array) for array in arrays + arrays][:3]
             spans = zip(even_ranges(block.length, self.parts), self._slates, strict=True)
-            shared = self.terms, self.controls[:, 0]
+            shared = self.terms.C, self.terms.bias, self.controls[:, 0]
             work([Part._make((block, *span, *shared, slate, *kept)) for span, slate in spans])
             for state, array in zip(states, arrays, strict=True):
                 if state in writes:
@@ -183,16 +186,19 @@ class JointPrimal(JointTile, NewtonTile):
         """
         sums = np.zeros((self.parts, 2))
         partials = [] if total is None else [total, *self._partials]
-        for partial in partials[1:]:
-            partial.fill(0)
+        for extra in partials[1:]:
+            extra.fill(0)
+        outputs: list[Any] = [sums, map(self.by_group, partials)] if partials else [sums]
+        tasks = list(zip(*outputs, strict=True))
 
         def work_on(parts: list[Part]) -> None:
-            tasks = list(zip(parts, sums, *[map(self.by_group, partials)] * bool(partials), strict=True))
-            parallel_map(lambda task: work(*task), tasks, self.problem.threads)
+            parallel_map(
+                lambda at: work(parts[at], *tasks[at]), range(self.parts), self.problem.threads
+            )
 
         yield self.sweep(work_on, **access)
-        for partial in partials[1:]:
-            total += partial
+        for extra in partials[1:]:
+            total += extra
         return sums.sum(axis=0)[:, None]
 
     def combine(self, own_scale: Any, own: np.ndarray, other_scale: Any, other: np.ndarray) -> None:
@@ -203,7 +209,7 @@ class JointPrimal(JointTile, NewtonTile):
     def measure(self) -> Sweeps[np.ndarray]:
         def work(part: Part, sums: np.ndarray) -> None:
             _project(part, self.by_group(self.weights), part.scores)
-            _add_losses(part, sums)
+            _add_losses(self.loss, part, sums)
 
         losses, _ = yield from self.summed(work, writes=(self._scores,))
         return losses + 0.5 * self.inner(self.weights, self.weights)
@@ -214,21 +220,22 @@ class JointPrimal(JointTile, NewtonTile):
         self.controls[STEP], self.controls[NEXT_STIFFNESS] = step, stiffness
         gradient[:] = self.weights
         writes = self._scores, self._changes, self.anchors
-        losses, residual = yield from self.summed(_differentiate, gradient, writes=writes)
+        work = partial(_differentiate, self.loss)
+        losses, residual = yield from self.summed(work, gradient, writes=writes)
         self.controls[STIFFNESS] = stiffness
         return losses + 0.5 * self.inner(self.weights, self.weights), residual
 
     def multiply(self, vector: np.ndarray, product: np.ndarray) -> Sweeps[None]:
         product[:], groups = vector, self.by_group(vector)
-        yield from self.summed(lambda part, _, partial: _multiply(part, groups, partial), product)
+        yield from self.summed(lambda part, _, out: _multiply(part, groups, out), product)
 
     def along_line(self, step: np.ndarray, direction: np.ndarray | None) -> Sweeps[np.ndarray]:
         self.controls[STEP] = step
         if direction is None:
-            return (yield from self.summed(_along_line, reads_rows=False))
+            return (yield from self.summed(partial(_along_line, self.loss), reads_rows=False))
 
         def work(part: Part, sums: np.ndarray) -> None:
             _project(part, self.by_group(direction), part.changes)
-            _along_line(part, sums)
+            _along_line(self.loss, part, sums)
 
         return (yield from self.summed(work, writes=(self._changes,)))
