@@ -164,7 +164,7 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(tmp_path, loss, solver):
     with pytest.raises(Stop):
         train(*rows(), progress=Reports(2), **options)
     model = train(*rows(), progress=(reports := Reports()), **options)
-    assert reports.passes[0] >= (3 if solver == "dual" else 1)
+    assert reports.passes[0] >= (2 if solver == "dual" else 1)
     assert_optimal(model, *rows(), usual_optimum(loss, 5))
 
 

@@ -178,7 +178,7 @@ def _dual_pass_cycles(problem: Problem) -> float:
 def _price_newton(problem: Problem) -> tuple[bool, float]:
     """Whether Newton's method should factor its Hessian, and its rough cost if so or not."""
     shape, layout = problem.data.shape, _layout(problem)
-    steps, sweeps, products = (15, 50, 3000) if problem.loss.has_kink() else (5, 15, 300)
+    steps, sweeps, products = (15, 50, 10_000) if problem.loss.has_kink() else (5, 15, 300)
     sweep = layout.lanes / 8 * (pass_cycles(shape) + 30 * shape.features) + 100 * shape.rows
     terms = preconditioners.sample_terms(shape, layout) * min(preconditioners.term_cycles(shape))
     hessian = (
