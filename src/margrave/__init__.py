@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from margrave.data.matrices import load_svmlight
     from margrave.data.store.splitting import split
     from margrave.data.text.dumping import dump_svmlight
+    from margrave.estimators.exact import LinearClassifier as LinearClassifier
+    from margrave.estimators.exact import LinearRanker as LinearRanker
+    from margrave.estimators.exact import LinearRegressor as LinearRegressor
+    from margrave.estimators.online import OnlineClassifier as OnlineClassifier
+    from margrave.estimators.sampled import SampledClassifier as SampledClassifier
     from margrave.metrics import Evaluation
     from margrave.model import Certificate, Model, load
     from margrave.progress import Progress
@@ -28,6 +33,7 @@ if TYPE_CHECKING:
     from margrave.training import train
 
 __version__ = "0.1.0"
+# The estimators are left out, so that `import *` works without scikit-learn.
 __all__ = [
     "Certificate",
     "ConvergenceWarning",
@@ -53,11 +59,16 @@ __all__ = [
 _HOME_MODULES = {
     "Certificate": "model",
     "Evaluation": "metrics",
+    "LinearClassifier": "estimators.exact",
+    "LinearRanker": "estimators.exact",
+    "LinearRegressor": "estimators.exact",
     "Model": "model",
     "MultilabelEvaluation": "task_metrics",
+    "OnlineClassifier": "estimators.online",
     "Progress": "progress",
     "RankEvaluation": "rank_metrics",
     "RegressionEvaluation": "task_metrics",
+    "SampledClassifier": "estimators.sampled",
     "dump_svmlight": "data.text.dumping",
     "load": "model",
     "load_svmlight": "data.matrices",
@@ -74,4 +85,6 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    from importlib.util import find_spec
+
+    return [*{*__all__, *(_HOME_MODULES if find_spec("sklearn") else ()), "__version__"}]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
@@ -10,7 +11,8 @@ import numpy as np
 
 from margrave.data.text.formats import TextFormat
 from margrave.errors import ModelError
-from margrave.options import JOINT_LOSSES, MOST_CROSS_BITS, TASKS
+from margrave.options import JOINT_LOSSES, MOST_CROSS_BITS, PAIR_LOOPS, TASKS
+from margrave.serving import Server
 
 if TYPE_CHECKING:
     from margrave.data.labels import Classes
@@ -87,9 +89,10 @@ class Model:
     A lane is one binary problem. Two classes make one lane, whose positive side is the second
     class; more classes make one lane each. A ranker has one lane, and no classes.
 
-    Methods that take `data` accept paths, which stream, or a NumPy or SciPy matrix of `width`
-    columns. They also take `threads` (all cores by default), the `format` of text if it is not the
-    model's, and `ignore_id_zero`, which accepts data whose columns look shifted by one.
+    Methods that take `data` accept paths, which stream, a NumPy or SciPy matrix of `width` columns,
+    or a frame, in which `columns` are found by name. They also take `threads` (all cores by
+    default), the `format` of text if it is not the model's, and `ignore_id_zero`, which accepts
+    data whose columns look shifted by one.
     """
 
     classes: Classes
@@ -167,6 +170,17 @@ class Model:
         """
         return self.predictor.collect("probabilities", data, **reading)
 
+    def predict_one(self, row: Any) -> Any:
+        """One row's label, list of labels or score, as a plain Python value.
+
+        The row is a dict of values by id or by column name, or an array. See docs/serving.md.
+        """
+        return self.server.prediction(row)
+
+    def scores_one(self, row: Any) -> Any:
+        """What `scores` gives for one row, which is given as for `predict_one`."""
+        return self.server.scores(row)
+
     def evaluate(self, data: Any, y: Any = None, **options: Any) -> Any:
         """Compare predictions with the labels of paths, of `(X, y)`, or of X with `y`.
 
@@ -214,6 +228,19 @@ class Model:
             parts |= {_STATE + name: array for name, array in sorted(self.state.arrays.items())}
         model_file.write(path, header, parts, packed)
 
+    def export(
+        self, path: PathLike, format: str, *, shift: bool = False, number_labels: bool = False,
+        sparse: bool = False,
+    ) -> None:  # fmt: skip
+        """Write the model for "liblinear", "sofia" or "onnx", or raise ModelError.
+
+        `shift` adds 1 to every id, `number_labels` makes LIBLINEAR's labels 0, 1, 2, ..., and a
+        `sparse` ONNX graph takes ids and values in place of a matrix.
+        """
+        from margrave.exchange.export import export
+
+        export(self, path, format, shift, number_labels, sparse)
+
     @cached_property
     def predictor(self) -> Predictor:
         """The weights laid out for the scoring kernel, built on first use."""
@@ -221,8 +248,13 @@ class Model:
 
         return Predictor(self)
 
+    @property
+    def server(self) -> Server:
+        """The scorer of single rows. A `cached_property` has a lock, which a fork could inherit."""
+        return vars(self).get("_server") or vars(self).setdefault("_server", Server(self))
+
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "predictor"}
+        return {k: value for k, value in vars(self).items() if k not in ("predictor", "_server")}
 
     def __repr__(self) -> str:
         kinds = {"rank": "ranker", "regress": "regressor", "multilabel": "{} labels"}
@@ -231,12 +263,21 @@ class Model:
         return f"<Model: {kind}, width {self.width}, {name} {self.options.get(name)}>"
 
 
+def has_probabilities(options: Mapping[str, Any]) -> bool:
+    """Whether a model that is trained with these options gives probabilities."""
+    if options.get("task") in ("rank", "regress"):
+        return False
+    if options.get("solver") in ("logreg", "logreg-pegasos"):
+        return options.get("loop") not in PAIR_LOOPS
+    return options.get("loss") in ("logistic", "softmax") or bool(options.get("calibrate"))
+
+
 _PART_TYPES = {"ids": "<u4", "weights": "<f4", "bias": "<f4", "objectives": "<f8", "gaps": "<f8"}
 _STATE = "state/"
 
 
 def load(path: PathLike, state: bool = True) -> Model:
-    """Read a model that `Model.save` or `margrave train` wrote, with any `state` for resuming."""
+    """Read a model of Margrave's, with any `state` for resuming, or one of LIBLINEAR's."""
     from margrave import model_file
 
     header, parts = model_file.read(
@@ -288,13 +329,13 @@ def _assemble(header: dict[str, Any], parts: dict[str, np.ndarray]) -> Model:
             proof["converged"],
             dict(proof.get("figures", {})),
         )
-    found = np.ascontiguousarray(parts["weights"]), parts["bias"]
+    weights, bias = np.ascontiguousarray(parts["weights"]), parts["bias"]
     options, text_format = dict(header["options"]), TextFormat(**header.get("text_format", {}))
     columns = tuple(map(str, header["columns"])) if "columns" in header else None
     if columns is not None and len(columns) != width:
         raise ValueError("the names of the columns do not suit the width")
     extras = text_format, state, crosses, columns
-    model = Model(classes, width, ids, *found, options, certificate, *extras)
+    model = Model(classes, width, ids, weights, bias, options, certificate, *extras)
     if model.task != task:
         raise ValueError("the options do not suit the task")
     return model
