@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+import dask
 import numpy as np
 from distributed import Client, LocalCluster
 
@@ -32,6 +33,11 @@ ROUNDS = [  # the set, whether its classes are merged into two, and the solver
     ("text-15k", True, "newton"),
     ("sensor-79k", False, "auto"),
 ]
+QUIET = {  # or the monitors of so many workers would take most of the process's time
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "60s",
+}
 MIB = 1 << 20
 
 
@@ -129,8 +135,9 @@ def rounds(space: Workspace) -> str:
     found: dict[tuple, list] = {key: [] for key in ROUNDS}
     for count in SHARDS:
         settings = {"processes": False, "memory_limit": 0, "dashboard_address": "127.0.0.1:0"}
-        settings |= {"host": "127.0.0.1", "protocol": "tcp://", "silence_logs": logging.CRITICAL}
+        settings |= {"silence_logs": logging.CRITICAL, "host": "127.0.0.1", "protocol": "tcp://"}
         with (
+            dask.config.set(QUIET),
             LocalCluster(n_workers=count, threads_per_worker=1, **settings) as cluster,
             Client(cluster, set_as_default=False) as client,
         ):

@@ -8,6 +8,7 @@ from typing import Any
 
 import dask
 from distributed import Client, LocalCluster
+from distributed.utils import silence_logging_cmgr
 
 import margrave
 from margrave.errors import ClusterError, OptionError
@@ -43,6 +44,7 @@ def connected(
                 f"or a Client, not {cluster!r}"
             )
         if not isinstance(cluster, Client):
+            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # errors are raised
             cluster = _client_of(cluster)
             stack.callback(cluster.close)
         if cluster.asynchronous:

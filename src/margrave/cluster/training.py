@@ -43,6 +43,7 @@ def refuse_unsupported(run: Run, qid: Any = None) -> None:
         "calibrate": options.calibrate,
         "in_order": options.in_order,
         "resume": run.resumed,
+        "start with the solver online": run.start and options.solver == "online",
     }
     for what, asked in unsupported.items():
         if asked:
