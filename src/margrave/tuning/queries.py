@@ -1,0 +1,86 @@
+"""Cross-validation of a ranker. A fold is a set of whole queries, unless there is only one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from margrave.data.budget import LEAST_SPARE
+from margrave.data.queries.index import QueryBlock, records_of
+from margrave.errors import OptionError
+from margrave.kernels.scoring import Scorer
+from margrave.model import Model
+from margrave.rank_metrics import Conventions, RankTally
+from margrave.training import ranking
+from margrave.training.run import Run
+from margrave.tuning import folds as dealing
+from margrave.tuning.measures import cutoff
+from margrave.tuning.results import Point
+from margrave.tuning.rows import not_warning, trial
+
+_OWN_SHARE = 4  # of the spare memory, one part in this many is for folds and their scores
+_BATCH_ROWS = 1 << 13
+
+
+class QueryFolds:
+    def __init__(self, run: Run, data: Any, y: Any, weights: Any, qid: Any, folds: Any) -> None:
+        if not isinstance(folds, int):
+            raise OptionError("folds must be a number for ranking, which deals out whole queries")
+        budget, own = run.budget, max(run.budget.spare // _OWN_SHARE, LEAST_SPARE // 2)
+        self._scoring = budget.with_spare(own)
+        self.run = replace(run, budget=budget.with_spare(budget.spare - own))
+        self.loaded = ranking.load(self.run, data, y, weights, qid)
+        queries, self._first_queries = self.loaded.census.queries, {}
+        self._by_query = queries > 1
+        items = queries if self._by_query else self.loaded.data.shape.rows
+        self._folds = dealing.shuffled(items, folds, run.options.seed)
+        self.count, first = min(folds, items), 0
+        for block in self.loaded.data.blocks(False):
+            self._first_queries[block.first] = first
+            first += block.by_query.size()
+
+    def points(self, grid: list[float], metric: str) -> list[Point]:
+        scores: dict[float, list[float | None]] = {C: [] for C in grid}
+        short = set()
+        for fold in range(self.count):
+            loaded, start = self.loaded._replace(data=self._without(fold)), None
+            for C in grid:
+                with not_warning():
+                    start = ranking.fit(replace(trial(self.run, C=C), start=start), loaded)
+                scores[C].append(self._score(start, fold, metric))
+                proof: Any = start.certificate
+                if not proof.converged and proof.passes < (self.run.options.passes or np.inf):
+                    short.add(C)
+        return [Point.of(C, scores[C], {}, C not in short) for C in grid]
+
+    def refit(self, C: float) -> Model:
+        return ranking.fit(replace(self.run, options=replace(self.run.options, C=C)), self.loaded)
+
+    def _holds(self, fold: int, block: QueryBlock) -> np.ndarray:
+        if not self._by_query:
+            return self._folds == fold
+        return (self._folds[self._first_queries[block.first] :] == fold)[block.by_query.queries]
+
+    def _without(self, fold: int) -> Any:
+        return self.loaded.data.viewed(
+            lambda block, _: block._replace(weights=block.weights * ~self._holds(fold, block))
+        )
+
+    def _score(self, model: Model, fold: int, metric: str) -> float | None:
+        tally = RankTally(Conventions(cutoff(metric) or 10), self._scoring, self.run.disk)
+        for records in self._held_out(model, fold):
+            tally.add(records)
+        return tally.result(0).summary()[metric] if tally.rows else None
+
+    def _held_out(self, model: Model, fold: int) -> Iterator[np.ndarray]:
+        weights = np.zeros((self.loaded.data.shape.features, 1), np.float32)
+        weights[self.loaded.columns.positions] = model.weights
+        scorer = Scorer(weights, model.bias)
+        for block in self.loaded.data.blocks(True):
+            scores = scorer.scores(block.rows, self.run.threads)[:, 0]
+            every = np.flatnonzero(self._holds(fold, block) & (block.weights > 0))
+            for start in range(0, len(every), _BATCH_ROWS):
+                rows = every[start : start + _BATCH_ROWS]
+                qids = block.by_query.queries[rows].astype(np.int64) + block.first
+                yield records_of(block.grades[rows], qids, scores[rows])

@@ -1,0 +1,276 @@
+"""Cross-validation where folds are sets of rows: every task but ranking.
+
+The rows are never copied. Folds are lanes where they can be (see `lanes`), and otherwise views of
+the data in which the held-out rows have no weight.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margrave.data.block import padded
+from margrave.data.dataset import Job, JobSize, ResidentDataset, Sweep
+from margrave.data.labels import lane_count
+from margrave.errors import ConvergenceWarning, DataError, OptionError
+from margrave.kernels.memory import footprint, release_pages
+from margrave.kernels.scoring import Scorer
+from margrave.model import Model
+from margrave.solvers.tiling import DUAL_LANES
+from margrave.training import exact
+from margrave.training.run import Run
+from margrave.tuning import folds as dealing
+from margrave.tuning import lanes, measures
+from margrave.tuning.results import Point
+
+_VIEW_ROW_BYTES = 32  # a row's fold and number, and its class or weight in two views
+_BATCH_SCORES = 1 << 15
+_SCORE_BYTES = 64  # a score, and what a metric makes of it
+_NEVER = np.float32(-1e30)  # the bias of a class that a fold's training rows lack
+_SOLVED_AFRESH = ("dual", "block", "dual+newton")  # these gain less by a start than it costs
+
+Take = Callable[[np.ndarray, np.ndarray, np.ndarray], None]  # the truth, scores and row weights
+
+
+class Fit(NamedTuple):
+    """A model of the rows outside one fold."""
+
+    C: float
+    fold: int
+    weights: np.ndarray
+    bias: np.ndarray
+    positions: np.ndarray | None  # each weight's feature in the rows, unless they are in order
+    converged: bool
+
+
+class _Dealt(NamedTuple):
+    """A block with its rows' folds."""
+
+    rows: Any
+    length: int
+    block: Any
+    folds: np.ndarray
+
+
+class _Chosen(NamedTuple):
+    rows: Any
+    numbers: np.ndarray
+
+    def dot(self, row: Any, weights: Any) -> Any:
+        return self.rows.dot(self.numbers[np.uint64(row)], weights)
+
+
+def trial(run: Run, **changes: Any) -> Run:
+    """The run for a fold's fits, which leave no checkpoint."""
+    return replace(run, options=replace(run.options, **changes), checkpoint=None, start=None)
+
+
+@contextmanager
+def not_warning() -> Iterator[None]:
+    """A curve records which of its fits stopped short, and one warning covers them all."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        yield
+
+
+class RowFolds:
+    def __init__(self, run: Run, data: Any, y: Any, weights: Any, folds: Any) -> None:
+        self.run, self.task = run, run.options.task or "classify"
+        self.loaded = exact.load(run, data, y, weights, _VIEW_ROW_BYTES)
+        rows, weighting = self.loaded.data, self.loaded.weighting
+        self.classes, self.rows = len(weighting.classes), rows.shape.rows
+        self.lanes = lane_count(self.classes, self.task)
+        if (needed := dealing.DEALING_ROW_BYTES * self.rows) > rows.room:
+            raise run.budget.refusal(needed, f"dealing {self.rows:,} rows into folds")
+        self._folds = dealing.of_rows(rows, folds, run.options.seed, self.task == "classify")
+        self.count = int(self._folds.max()) + 1
+        resident = isinstance(rows, ResidentDataset)
+        self._own_bytes = _VIEW_ROW_BYTES * self.rows if resident else self._folds.nbytes
+        self._factors = np.ones(self.classes + 1)  # the classes' weights
+        if run.options.class_weight is not None:
+            self._factors[weighting.class_of_label.astype(int)] = weighting.weight_of_label
+        self.trained = self._training_weights()
+
+    def points(self, grid: list[float], metric: str) -> list[Point]:
+        if metric == "auc" and self.classes != 2:
+            raise OptionError(f"the metric auc needs two classes, and there are {self.classes}")
+        kind, loss = measures.MEASURES[self.task], self.run.options.loss
+        pooled, short = {C: kind(metric, loss) for C in grid}, set()
+        scores: dict[float, list[float | None]] = {C: [] for C in grid}
+        kept = measures.AUC_ROW_BYTES * (metric == "auc") * self.rows // self.count
+
+        def measure(fit: Fit) -> Job:
+            own = kind(metric, loss)
+            yield from self.held_out(self._without_absent(fit), own.add)
+            found[fit.C, fit.fold] = own.figures().get(metric), own.totals(), fit.converged
+
+        found: dict[tuple[float, int], Any] = {}
+        self.for_each_fit(self.run, grid, measure, kept)
+        for (C, _), (score, totals, converged) in sorted(found.items()):
+            scores[C].append(score)
+            pooled[C].merge(totals)
+            short |= set() if converged else {C}
+        return [Point.of(C, scores[C], pooled[C].figures(), C not in short) for C in grid]
+
+    def refit(self, C: float) -> Model:
+        with _less_room(self.loaded.data, self._folds.nbytes):
+            return exact.fit(replace(self.run, options=replace(self.run.options, C=C)), self.loaded)
+
+    def for_each_fit(
+        self, run: Run, grid: list[float], job: Callable[[Fit], Job], kept_bytes: int = 0
+    ) -> None:
+        """Fit every fold at each C, and run a job for each fit that may use `held_out`."""
+        weights = 4 * max(2 * self.lanes, 1) * (self.loaded.data.shape.features + 1)
+        batch = _SCORE_BYTES * max(_BATCH_SCORES, self.lanes)
+        size = JobSize(2 * footprint(weights) + batch + kept_bytes, 0)
+
+        def use(fits: list[Fit], held_bytes: int) -> None:
+            dealt = self._dealt()
+            dealt.room -= held_bytes
+            if not dealt.at_once(size, run.threads):
+                what = "scoring a fold, which holds all its weights at once"
+                raise run.budget.refusal(size.own + held_bytes + self._own_bytes, what)
+            dealt.run(list(map(job, fits)), size, run.threads)
+
+        as_lanes = lanes.serves(run.options, self.classes, self.count)
+        with _less_room(self.loaded.data, self._own_bytes):
+            (self._fit_lanes if as_lanes else self._fit_views)(run, grid, use)
+
+    def held_out(self, fit: Fit, take: Take, stride: int = 1) -> Job:
+        """Pass on the fold's rows that have weight, or one in `stride`, a batch at a time."""
+        weights = fit.weights
+        if fit.positions is not None:
+            weights = np.zeros((self.loaded.data.shape.features, self.lanes), np.float32)
+            weights[fit.positions] = fit.weights
+        scorer, batch = Scorer(weights, fit.bias), max(1, _BATCH_SCORES // self.lanes)
+        del weights
+        release_pages(fit.weights)
+
+        def visit(dealt: Any) -> None:
+            block = dealt.block
+            wanted = (dealt.folds == fit.fold) & (block.weights[: block.length] > 0)
+            every = np.flatnonzero(wanted)[::stride].astype(np.uint32)
+            for start in range(0, len(every), batch):
+                view = _Chosen(block.rows, chosen := every[start : start + batch])
+                scores = scorer.scores_of_view(lambda view=view: view, len(chosen), 0, 1)  # type: ignore[misc]
+                take(self._truth(block, chosen), scores, self._row_weights(block, chosen))
+
+        yield Sweep(visit)
+
+    def _fit_lanes(self, run: Run, grid: list[float], use: Callable[..., None]) -> None:
+        """Newton's method starts from the last C. Dual descent fills its tiles with several."""
+        loaded, waiting = lanes.marked(self.loaded, self._folds), list(grid)
+        together, answers = 1, None
+        while waiting:
+            values, waiting = waiting[:together], waiting[together:]
+            problem = lanes.pose(trial(run), loaded, self.count, values)
+            if answers and len(answers.biases) == len(problem.positives):
+                problem.answers, problem.warm = answers, True
+            solver = exact.solve(run, problem)
+            use(self._fits_of(problem, values), problem.answers.resident_bytes)
+            answers, together = problem.answers, 1
+            if solver in _SOLVED_AFRESH:
+                answers, together = None, max(1, 2 * DUAL_LANES // (self.count * self.lanes))
+            del problem
+
+    def _fits_of(self, problem: Any, grid: list[float]) -> list[Fit]:
+        weights, biases = problem.answers.array(), problem.answers.biases * np.float32(problem.bias)
+        reached = problem.gaps() <= problem.tol
+        reached |= problem.passes >= (problem.most_passes or np.inf)
+        fits = []
+        for at, (value, fold) in enumerate(np.ndindex(len(grid), self.count)):
+            own = slice(at * self.lanes, (at + 1) * self.lanes)
+            fits.append(Fit(grid[value], fold, weights[:, own], biases[own], None, reached[own].all()))
+        return fits
+
+    def _fit_views(self, run: Run, grid: list[float], use: Callable[..., None]) -> None:
+        positions = self.loaded.columns.positions
+        for fold in range(self.count):
+            loaded, start = self.loaded._replace(data=self._without(fold)), None
+            for C in grid:
+                held = start.weights.nbytes if start else 0
+                with not_warning(), _less_room(loaded.data, held):
+                    model = exact.fit(replace(trial(run, C=C), start=start), loaded)
+                proof: Any = model.certificate
+                small = model.weights.nbytes < loaded.data.room // 8
+                start = model if small and proof.solver not in _SOLVED_AFRESH else None
+                reached = proof.converged or proof.passes >= (run.options.passes or np.inf)
+                fit = Fit(C, fold, model.weights, model.bias, positions, reached)
+                use([fit], min(model.weights.nbytes, loaded.data.room // 4))
+                del model, fit
+
+    def _without(self, fold: int) -> Any:
+        """The data as a fold's training sees it, with `balanced` weights of its own."""
+        factors, trained = np.ones(self.classes + 1, np.float32), self.trained[fold]
+        if self.run.options.class_weight == "balanced":
+            share = (trained / self._factors[:-1]).sum() / np.count_nonzero(trained)
+            np.divide(share, trained, factors[:-1], where=trained > 0)
+
+        def change(block: Any, numbers: np.ndarray) -> Any:
+            weights = block.weights * padded(self._folds[numbers] != fold)
+            if self.run.options.class_weight == "balanced":
+                weights *= factors[block.classes.astype(np.int32)]
+            return block._replace(weights=weights)
+
+        view = self.loaded.data.viewed(change)
+        view.shape = replace(view.shape, heaviest=view.shape.heaviest * float(factors.max()))
+        return view
+
+    def _dealt(self) -> Any:
+        return self.loaded.data.viewed(
+            lambda block, numbers: _Dealt(block.rows, block.length, block, self._folds[numbers])
+        )
+
+    def _training_weights(self) -> np.ndarray:
+        """The weight of each fold's training rows, by class if they have one each."""
+        columns = self.classes if self.task == "classify" else 1
+        held = np.zeros((self.count, columns))
+
+        def visit(dealt: Any) -> None:
+            classes, weights = dealt.block.classes, dealt.block.weights[: dealt.length]
+            classes = classes[: dealt.length].astype(np.intp) if columns > 1 else 0
+            np.add.at(held, (dealt.folds, classes), weights.astype(np.float64))
+
+        self._dealt().run([(sweep for sweep in [Sweep(visit, False)])], JobSize(1, 0), 1)
+        trained = held.sum(axis=0) - held
+        if not trained.any(axis=1).all():
+            raise DataError("one fold has all the rows with a weight above zero")
+        return trained
+
+    def _without_absent(self, fit: Fit) -> Fit:
+        """Never predict a class that the training rows lack, as a separate fit could not."""
+        absent = self.trained[fit.fold] == 0
+        if not absent.any():
+            return fit
+        if self.classes == 2:
+            return fit._replace(bias=np.array([_NEVER if absent[1] else -_NEVER]))
+        return fit._replace(bias=np.where(absent, _NEVER, fit.bias))
+
+    def _truth(self, block: Any, chosen: np.ndarray) -> np.ndarray:
+        if self.task != "multilabel":
+            labels = block.classes[chosen]
+            return labels if self.task == "regress" else labels.astype(np.intp)
+        starts, truth = block.tags.offsets[chosen], np.zeros((len(chosen), self.classes), bool)
+        counts = block.tags.offsets[chosen + 1] - starts
+        places = np.arange(counts.sum()) + (starts - counts.cumsum() + counts).repeat(counts)
+        truth[np.arange(len(chosen)).repeat(counts), block.tags.classes[places]] = True
+        return truth
+
+    def _row_weights(self, block: Any, chosen: np.ndarray) -> np.ndarray:
+        """Those given for the rows, without their classes'."""
+        weights = block.weights[chosen].astype(np.float64)
+        if self.run.options.class_weight is None:
+            return weights
+        return weights / self._factors[block.classes[chosen].astype(np.intp)]
+
+
+@contextmanager
+def _less_room(data: Any, size: int) -> Iterator[None]:
+    data.room -= size
+    try:
+        yield
+    finally:
+        data.room += size
