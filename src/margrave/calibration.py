@@ -5,7 +5,7 @@ offsets, which leaves the likeliest class the one with the best score. It frees 
 the likelihood gains more than their number (Akaike's criterion).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,18 @@ class Calibration(NamedTuple):
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """Of scores [rows, classes]."""
         return softmax(scores * self.slopes + self.offsets)[0].astype(np.float32)
+
+    def to_json(self) -> dict[str, list[float]]:
+        return {name: values.tolist() for name, values in self._asdict().items()}
+
+    @classmethod
+    def from_json(cls, saved: Any, classes: int) -> "Calibration | None":
+        if saved is None:
+            return None
+        values = np.array([saved[name] for name in cls._fields], np.float64)
+        if values.shape != (2, classes) or not np.isfinite(values).all():
+            raise ValueError("the calibration does not suit the classes")
+        return cls(*values)
 
 
 def softmax(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

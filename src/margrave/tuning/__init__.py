@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from margrave.data import frames
 from margrave.errors import ConvergenceWarning, OptionError
 from margrave.options import EXACT_SOLVERS, Options
 from margrave.progress import Progress
 from margrave.training import task
 from margrave.training.run import Run
 from margrave.tuning import calibrating, measures
-from margrave.tuning import folds as dealing
+from margrave.tuning.folds import Dealing
 from margrave.tuning.results import Point, Tuning
 from margrave.tuning.rows import RowFolds
 
@@ -24,7 +25,8 @@ _LEAST_C, _MOST_C = 2.0**-30, 2.0**20  # how far it is extended
 
 def tune(
     data: Any, y: Any = None, *, grid: Any = None, folds: Any = 5, metric: str | None = None,
-    qid: Any = None, weights: Any = None, progress: Progress | None = None, **options: Any,
+    shuffle: bool = True, qid: Any = None, weights: Any = None, progress: Progress | None = None,
+    **options: Any,
 ) -> Tuning:  # fmt: skip
     """Choose C by cross-validation, and train on all rows with it.
 
@@ -34,12 +36,12 @@ def tune(
     >>> margrave.tune("news.train", metric="macro_f1").model.save("news.model")  # doctest: +SKIP
     """
     run = tuning_run(options, progress)
-    return search(run, data, y, weights, qid, grid, folds, metric, refit=True)
+    return search(run, data, y, weights, qid, grid, folds, shuffle, metric, refit=True)
 
 
 def cross_validate(
     data: Any, y: Any = None, *, grid: Any = None, folds: Any = 5, metric: str | None = None,
-    qid: Any = None, weights: Any = None, progress: Progress | None = None,
+    shuffle: bool = True, qid: Any = None, weights: Any = None, progress: Progress | None = None,
     whole_process: bool = False, **options: Any,
 ) -> Tuning:  # fmt: skip
     """As `tune`, without the final model. A command's `memory` bounds its `whole_process`.
@@ -47,7 +49,7 @@ def cross_validate(
     >>> cross_validate("news.train", grid=[1.0]).curve[0].pooled["accuracy"]  # doctest: +SKIP
     """
     run = tuning_run(options, progress, whole_process)
-    return search(run, data, y, weights, qid, grid, folds, metric, refit=False)
+    return search(run, data, y, weights, qid, grid, folds, shuffle, metric, refit=False)
 
 
 def tuning_run(
@@ -66,19 +68,21 @@ def tuning_run(
 
 
 def search(
-    run: Run, data: Any, y: Any, weights: Any, qid: Any, grid: Any, folds: Any, metric: str | None,
-    refit: bool,
+    run: Run, data: Any, y: Any, weights: Any, qid: Any, grid: Any, folds: Any, shuffle: bool,
+    metric: str | None, refit: bool,
 ) -> Tuning:  # fmt: skip
-    values, folds = _checked_grid(DEFAULT_GRID if grid is None else grid), dealing.checked(folds)
+    values = _checked_grid(DEFAULT_GRID if grid is None else grid)
+    dealing = Dealing.of(folds, run.options.seed if shuffle else None)
+    data, names = frames.named(data, None)
     data = task.settle(run, data, y, weights, qid)
     metric = measures.checked(metric, run.options)
     dealt: Any
     if run.options.task == "rank":
         from margrave.tuning.queries import QueryFolds
 
-        dealt = QueryFolds(run, data, y, weights, qid, folds)
+        dealt = QueryFolds(run, data, y, weights, qid, dealing)
     else:
-        dealt = RowFolds(run, data, y, weights, folds)
+        dealt = RowFolds(run, data, y, weights, dealing)
     curve = dealt.points(values, metric)
     while grid is None and (C := _beyond(curve, metric)):
         logging.getLogger("margrave").info(f"Extending the grid to C = {C:g}")
@@ -91,7 +95,7 @@ def search(
     if not refit:
         return found
     model = calibrating.fit(dealt, best.C) if run.options.calibrate else dealt.refit(best.C)
-    return replace(found, model=model)
+    return replace(found, model=replace(model, columns=names) if names else model)
 
 
 def _checked_grid(grid: Any) -> list[float]:
@@ -114,6 +118,6 @@ def _beyond(curve: list[Point], metric: str) -> float | None:
     flat = all(point.score == best.score for point in curve) and best.score != perfect
     if (best is curve[-1] or flat) and curve[-1].converged and curve[-1].C < _MOST_C:
         return curve[-1].C * 2
-    if _best(curve[1::-1], metric) is best is curve[0] and best.C > _LEAST_C:
+    if best is curve[0] is _best(curve[1::-1], metric) and best.C > _LEAST_C:  # and not tied
         return best.C / 2
     return None

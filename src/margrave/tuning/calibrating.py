@@ -1,6 +1,7 @@
 """Training a classifier whose probabilities are fitted to out-of-fold scores."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from margrave.data.dataset import Job
 from margrave.model import Model
 from margrave.prediction import per_class
 from margrave.training.run import Run
+from margrave.tuning.folds import Dealing
 from margrave.tuning.rows import Fit, RowFolds, trial
 
 _FOLDS = 5
@@ -20,7 +22,7 @@ _KEPT_SHARE = 2  # of the room, fitting takes one part in this many at most
 
 
 def train(run: Run, data: Any, y: Any, weights: Any) -> Model:
-    return fit(RowFolds(run, data, y, weights, _FOLDS), run.options.C)
+    return fit(RowFolds(run, data, y, weights, Dealing(_FOLDS, run.options.seed)), run.options.C)
 
 
 def fit(dealt: RowFolds, C: float) -> Model:
@@ -45,4 +47,4 @@ def _out_of_fold(dealt: RowFolds, C: float) -> list[np.ndarray]:
 
     run = trial(dealt.run, tol=max(options.tol, _LOOSEST_TOL))
     dealt.for_each_fit(run, [C], keep, (16 + 4 * classes) * dealt.rows // stride)
-    return [np.concatenate(each) for each in zip(*sum(batches, []), strict=True)]
+    return [np.concatenate(each) for each in zip(*chain(*batches), strict=True)]

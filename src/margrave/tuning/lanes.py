@@ -1,44 +1,29 @@
 """Folds and values of C as further lanes of one problem, so that one sweep serves many fits.
 
 A row's label is its class plus its fold's mark, a fraction below ½. A lane gives no cost to the
-rows that have its mark.
+rows that have its mark. A class's folds share a tile, since the same rows matter to them.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from margrave.data.block import Block, padded
+from margrave.data.dataset import ResidentDataset
 from margrave.data.loading import TrainingSet
-from margrave.kernels import simd
-from margrave.kernels.simd import Vector
 from margrave.options import BINARY_LOSSES, Options
-from margrave.solvers.labelling import Labelling
+from margrave.solvers.descent import DRIFT
+from margrave.solvers.dual import DualTile
 from margrave.solvers.problem import Problem
+from margrave.solvers.tiling import DUAL_LANES, deal, dual_size
 from margrave.training import exact
 from margrave.training.run import Run
+from margrave.tuning.in_kernels import Folded
 
 _MOST_FOLDS = 64
 _MARK = 0.5 / _MOST_FOLDS
 _MOST_CLASSES = 1 << 16  # float32 holds so many with their marks
-
-
-class Folded(NamedTuple):
-    """Another labelling, whose table ends with each lane's mark and its factor of C."""
-
-    inner: Labelling
-
-    def sign(self, label: Vector, table: Any) -> Vector:
-        return self.inner.sign(simd.rint(label), table)
-
-    def cost(self, label: Vector, table: Any, C: float) -> Vector:
-        own = simd.rint(label)
-        cost = self.inner.cost(own, table, C) * simd.tile(table[-1], label)
-        return simd.where(label - own == simd.tile(table[-2], label), 0, cost)
-
-    def shifted(self, score: Vector, label: Vector) -> Vector:
-        return score
 
 
 def serves(options: Options, classes: int, folds: int) -> bool:
@@ -48,24 +33,87 @@ def serves(options: Options, classes: int, folds: int) -> bool:
     return plain and folds <= _MOST_FOLDS and classes <= _MOST_CLASSES
 
 
-def marked(loaded: TrainingSet, folds: np.ndarray) -> TrainingSet:
+def solve(
+    run: Run, loaded: TrainingSet, folds: np.ndarray, grid: list[float]
+) -> Iterator[tuple[list[float], Problem, int]]:
+    """The next values of a rising grid, their solved problem, and the bytes that are in use.
+
+    Each C starts from the last. Where that would leave dual descent's tiles mostly empty, it takes
+    several values at once instead.
+    """
+
     def mark(block: Block, numbers: np.ndarray) -> Block:
         return block._replace(classes=block.classes + padded(folds[numbers]) * np.float32(_MARK))
 
-    return loaded._replace(data=loaded.data.viewed(mark))
+    loaded, count = loaded._replace(data=loaded.data.viewed(mark)), int(folds.max()) + 1
+    values, grid = grid[:1], grid[1:]
+    problem = _pose(run, loaded, count, values)
+    together = max(1, 2 * DUAL_LANES // len(problem.positives))
+    kept_bytes = _room_to_relay(problem) if grid and together == 1 else 0
+    loaded.data.room -= kept_bytes
+    problem.prepare = _Relay().prepare if kept_bytes else None
+    while True:
+        by_newton = exact.solve(run, problem) == "newton"
+        yield values, problem, kept_bytes + problem.answers.resident_bytes
+        taken = 1 if by_newton else together
+        if not grid:
+            return
+        if len(values) == taken == 1:
+            values = grid[:1]
+            problem = replace(problem, data=loaded.data, C=grid[0], warm=by_newton)
+        else:
+            del problem
+            problem = _pose(run, loaded, count, values := grid[:taken])
+        grid = grid[taken:]
 
 
-def pose(run: Run, loaded: TrainingSet, folds: int, grid: list[float]) -> Problem:
-    """Lanes by C, fold and class, on `marked` rows. Answers are by the rows' own features."""
+def _pose(run: Run, loaded: TrainingSet, folds: int, values: list[float]) -> Problem:
+    """Lanes by C, fold and class. The answers are in the order of the rows' own features."""
     one, data = exact.pose_lanes(run, loaded), loaded.data
-    value, fold, lane = np.indices((len(grid), folds, len(one.positives))).reshape(3, -1)
-    own = fold * _MARK, np.array(grid)[value] / max(grid)
+    value, fold, lane = np.indices((len(values), folds, len(one.positives))).reshape(3, -1)
+    own = fold * _MARK, np.array(values)[value] / max(values)
+    features = np.arange(data.shape.features, dtype=np.uint32)
     return replace(
         one,
         positives=one.positives[lane],
-        positive_share=one.positive_share[lane],
-        answers=run.answers(np.arange(data.shape.features, dtype=np.uint32), len(lane), data.room // 4),
-        C=max(grid),
+        positive_share=one.positive_share[lane] + 1e-12 * lane,  # sorts a class's lanes together
+        kindred=True,
+        answers=run.answers(features, len(lane), data.room // 4),
+        C=max(values),
         labelling=Folded(one.labelling),
         parameters=(*(each[lane] for each in one.parameters), *own),
     )
+
+
+def _room_to_relay(problem: Problem) -> int:
+    """The bytes of all tiles of dual descent at once, or 0 if they cannot be kept."""
+    data = problem.data
+    groups, width = deal(problem.positives, DUAL_LANES, 1, problem.threads)
+    size = dual_size(data.shape, width, np.float64)
+    needed = len(groups) * (size.own + size.per_row * data.shape.rows)
+    return needed if isinstance(data, ResidentDataset) and needed <= data.room // 3 else 0
+
+
+class _Relay:
+    """Hands each tile of dual descent the duals and weights that its lanes had at the last C.
+
+    When C grows by ρ, they are scaled by the s that is best for the squared hinge's dual:
+    s = (2L + ‖w‖²) / (2L/ρ + ‖w‖²), where L is the sum of the losses. As 1 ≤ s ≤ ρ, the duals
+    per unit of cost only shrink, which every loss allows.
+    """
+
+    def __init__(self) -> None:
+        self._tiles: dict[int, DualTile] = {}
+
+    def prepare(self, tile: DualTile) -> None:
+        last, self._tiles[tile.lanes[0]] = self._tiles.get(tile.lanes[0]), tile
+        if not last or last.dtype != tile.dtype or not np.array_equal(last.lanes, tile.lanes):
+            return
+        growth, square = tile.problem.C / last.problem.C, last.inner(last.weights, last.weights)
+        losses = np.clip(np.nan_to_num(last.objectives - square / 2), 1e-300, 1e200)
+        scale = ((2 * losses + square) / (2 * losses / growth + square)).astype(tile.dtype)
+        tile.weights, tile.rows = last.weights, last.rows
+        tile.weights *= scale
+        tile.controls[DRIFT] = last.controls[DRIFT] * scale
+        for duals in tile.row_state(True):
+            duals *= np.minimum(scale / growth, 1)

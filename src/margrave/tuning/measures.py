@@ -1,14 +1,16 @@
 """Metrics of held-out rows. Unlike `evaluate`, they heed weights: k acts as k copies of a row."""
 
-import operator
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from margrave.diagnostics import log_losses
 from margrave.errors import OptionError
+from margrave.kernels.best import best_classes
 from margrave.options import Options
-from margrave.prediction import log_losses, probabilities, winners
+from margrave.prediction import probabilities_of, winners
 
 # The first of each task is the default.
 METRICS = {
@@ -27,10 +29,9 @@ def checked(metric: str | None, options: Options) -> str:
     """The metric's name, if the task has it."""
     task = options.task or "classify"
     known = [re.sub(r"@\d+", "@K", name) for name in METRICS[task]]
+    pattern = "|".join(known).replace("@K", "@[1-9][0-9]{0,8}")
     metric = METRICS[task][0] if metric is None else metric
-    if not isinstance(metric, str) or re.sub(r"@[1-9]\d{0,8}$", "@K", metric) not in known or (
-        metric.endswith("K")
-    ):  # fmt: skip
+    if not isinstance(metric, str) or not re.fullmatch(pattern, metric):
         raise OptionError(f"the task {task} has the metrics {', '.join(known)}, not {metric!r}")
     if metric == "log_loss" and options.loss not in ("logistic", "softmax"):
         raise OptionError(f"the metric log_loss needs logistic or softmax, not {options.loss}")
@@ -57,8 +58,10 @@ class Measure:
     def totals(self) -> tuple[Any, float, float]:
         return self.sums, self.weight, self.own
 
-    def merge(self, totals: tuple[Any, float, float]) -> None:
-        self.sums, self.weight, self.own = map(operator.add, self.totals(), totals)
+    def of_all(self, totals: Iterable[tuple[Any, float, float]]) -> Figures:
+        """The figures of several measures' rows together."""
+        self.sums, self.weight, self.own = map(sum, zip(*totals, strict=True))
+        return self.figures()
 
     def figures(self) -> Figures:
         """Those that are defined."""
@@ -80,7 +83,7 @@ class OfClasses(Measure):
     def _sums_of(self, truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
         predicted, count = winners(scores), max(scores.shape[1], 2)
         if self.metric == "log_loss":
-            self.own += (weights * log_losses(probabilities(scores, self.loss), truth)).sum()
+            self.own += (weights * log_losses(probabilities_of(self.loss)(scores), truth)).sum()
         if self.metric == "auc":
             self._ranked.append(np.stack([scores[:, 0], weights * (1 - truth), weights * truth]))
         counted = (truth, weights * (predicted == truth)), (truth, weights), (predicted, weights)
@@ -112,7 +115,7 @@ class OfLabels(Measure):
 
     def _sums_of(self, truth: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if k := cutoff(self.metric):
-            best = np.argsort(-scores, axis=1, kind="stable")[:, :k]
+            best = best_classes(scores, k)
             self.own += (weights * np.take_along_axis(truth, best, 1).sum(axis=1)).sum() / k
         masks = truth & (scores > 0), truth, scores > 0
         return np.array([np.einsum("r,rl->l", weights, mask) for mask in masks])
@@ -120,9 +123,9 @@ class OfLabels(Measure):
     def _figures(self) -> Figures:
         correct, either = self.sums[0], self.sums[1] + self.sums[2]
         found = {self.metric: self.own / self.weight} if cutoff(self.metric) else {}
-        if (used := either > 0).any():
+        if either.any():
             found["micro_f1"] = 2 * correct.sum() / either.sum()
-            found["macro_f1"] = (2 * correct[used] / either[used]).mean()
+            found["macro_f1"] = (2 * correct / np.where(either > 0, either, 1)).mean()
         return found
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from margrave.data.budget import LEAST_SPARE
 from margrave.data.queries.index import QueryBlock, records_of
 from margrave.errors import OptionError
 from margrave.kernels.scoring import Scorer
@@ -14,28 +13,28 @@ from margrave.model import Model
 from margrave.rank_metrics import Conventions, RankTally
 from margrave.training import ranking
 from margrave.training.run import Run
-from margrave.tuning import folds as dealing
+from margrave.tuning.folds import Dealing
 from margrave.tuning.measures import cutoff
-from margrave.tuning.results import Point
+from margrave.tuning.results import Point, stopped_short
 from margrave.tuning.rows import not_warning, trial
 
-_OWN_SHARE = 4  # of the spare memory, one part in this many is for folds and their scores
+_SCORING_SHARE = 4  # of the spare memory, one part in this many; the solver is idle by then
 _BATCH_ROWS = 1 << 13
 
 
 class QueryFolds:
-    def __init__(self, run: Run, data: Any, y: Any, weights: Any, qid: Any, folds: Any) -> None:
-        if not isinstance(folds, int):
+    def __init__(
+        self, run: Run, data: Any, y: Any, weights: Any, qid: Any, dealing: Dealing
+    ) -> None:
+        if dealing.given is not None:
             raise OptionError("folds must be a number for ranking, which deals out whole queries")
-        budget, own = run.budget, max(run.budget.spare // _OWN_SHARE, LEAST_SPARE // 2)
-        self._scoring = budget.with_spare(own)
-        self.run = replace(run, budget=budget.with_spare(budget.spare - own))
-        self.loaded = ranking.load(self.run, data, y, weights, qid)
+        self.run, self.loaded = run, ranking.load(run, data, y, weights, qid)
+        self._scoring = run.budget.with_spare(run.budget.spare // _SCORING_SHARE)
         queries, self._first_queries = self.loaded.census.queries, {}
         self._by_query = queries > 1
         items = queries if self._by_query else self.loaded.data.shape.rows
-        self._folds = dealing.shuffled(items, folds, run.options.seed)
-        self.count, first = min(folds, items), 0
+        self._folds = dealing.plain(items)
+        self.count, first = min(dealing.count, items), 0
         for block in self.loaded.data.blocks(False):
             self._first_queries[block.first] = first
             first += block.by_query.size()
@@ -49,8 +48,7 @@ class QueryFolds:
                 with not_warning():
                     start = ranking.fit(replace(trial(self.run, C=C), start=start), loaded)
                 scores[C].append(self._score(start, fold, metric))
-                proof: Any = start.certificate
-                if not proof.converged and proof.passes < (self.run.options.passes or np.inf):
+                if stopped_short(start):
                     short.add(C)
         return [Point.of(C, scores[C], {}, C not in short) for C in grid]
 
@@ -60,7 +58,7 @@ class QueryFolds:
     def _holds(self, fold: int, block: QueryBlock) -> np.ndarray:
         if not self._by_query:
             return self._folds == fold
-        return (self._folds[self._first_queries[block.first] :] == fold)[block.by_query.queries]
+        return self._folds[self._first_queries[block.first] :][block.by_query.queries] == fold
 
     def _without(self, fold: int) -> Any:
         return self.loaded.data.viewed(

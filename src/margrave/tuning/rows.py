@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,22 +16,22 @@ import numpy as np
 from margrave.data.block import padded
 from margrave.data.dataset import Job, JobSize, ResidentDataset, Sweep
 from margrave.data.labels import lane_count
+from margrave.data.tags import rows_of, take_labels
 from margrave.errors import ConvergenceWarning, DataError, OptionError
 from margrave.kernels.memory import footprint, release_pages
 from margrave.kernels.scoring import Scorer
 from margrave.model import Model
-from margrave.solvers.tiling import DUAL_LANES
 from margrave.training import exact
 from margrave.training.run import Run
-from margrave.tuning import folds as dealing
 from margrave.tuning import lanes, measures
-from margrave.tuning.results import Point
+from margrave.tuning.folds import DEALING_ROW_BYTES, Dealing
+from margrave.tuning.in_kernels import Chosen
+from margrave.tuning.results import Point, stopped_short
 
 _VIEW_ROW_BYTES = 32  # a row's fold and number, and its class or weight in two views
 _BATCH_SCORES = 1 << 15
 _SCORE_BYTES = 64  # a score, and what a metric makes of it
 _NEVER = np.float32(-1e30)  # the bias of a class that a fold's training rows lack
-_SOLVED_AFRESH = ("dual", "block", "dual+newton")  # these gain less by a start than it costs
 
 Take = Callable[[np.ndarray, np.ndarray, np.ndarray], None]  # the truth, scores and row weights
 
@@ -55,14 +56,6 @@ class _Dealt(NamedTuple):
     folds: np.ndarray
 
 
-class _Chosen(NamedTuple):
-    rows: Any
-    numbers: np.ndarray
-
-    def dot(self, row: Any, weights: Any) -> Any:
-        return self.rows.dot(self.numbers[np.uint64(row)], weights)
-
-
 def trial(run: Run, **changes: Any) -> Run:
     """The run for a fold's fits, which leave no checkpoint."""
     return replace(run, options=replace(run.options, **changes), checkpoint=None, start=None)
@@ -77,15 +70,15 @@ def not_warning() -> Iterator[None]:
 
 
 class RowFolds:
-    def __init__(self, run: Run, data: Any, y: Any, weights: Any, folds: Any) -> None:
+    def __init__(self, run: Run, data: Any, y: Any, weights: Any, dealing: Dealing) -> None:
         self.run, self.task = run, run.options.task or "classify"
         self.loaded = exact.load(run, data, y, weights, _VIEW_ROW_BYTES)
         rows, weighting = self.loaded.data, self.loaded.weighting
         self.classes, self.rows = len(weighting.classes), rows.shape.rows
         self.lanes = lane_count(self.classes, self.task)
-        if (needed := dealing.DEALING_ROW_BYTES * self.rows) > rows.room:
+        if (needed := DEALING_ROW_BYTES * self.rows) > rows.room:
             raise run.budget.refusal(needed, f"dealing {self.rows:,} rows into folds")
-        self._folds = dealing.of_rows(rows, folds, run.options.seed, self.task == "classify")
+        self._folds = dealing.of_rows(rows, self.task == "classify")
         self.count = int(self._folds.max()) + 1
         resident = isinstance(rows, ResidentDataset)
         self._own_bytes = _VIEW_ROW_BYTES * self.rows if resident else self._folds.nbytes
@@ -98,22 +91,20 @@ class RowFolds:
         if metric == "auc" and self.classes != 2:
             raise OptionError(f"the metric auc needs two classes, and there are {self.classes}")
         kind, loss = measures.MEASURES[self.task], self.run.options.loss
-        pooled, short = {C: kind(metric, loss) for C in grid}, set()
-        scores: dict[float, list[float | None]] = {C: [] for C in grid}
         kept = measures.AUC_ROW_BYTES * (metric == "auc") * self.rows // self.count
+        found: dict[float, list[Any]] = {C: [None] * self.count for C in grid}
 
         def measure(fit: Fit) -> Job:
             own = kind(metric, loss)
             yield from self.held_out(self._without_absent(fit), own.add)
-            found[fit.C, fit.fold] = own.figures().get(metric), own.totals(), fit.converged
+            found[fit.C][fit.fold] = own.figures().get(metric), own.totals(), fit.converged
 
-        found: dict[tuple[float, int], Any] = {}
+        def point(C: float) -> Point:
+            scores, totals, converged = zip(*found[C], strict=True)
+            return Point.of(C, scores, kind(metric, loss).of_all(totals), all(converged))
+
         self.for_each_fit(self.run, grid, measure, kept)
-        for (C, _), (score, totals, converged) in sorted(found.items()):
-            scores[C].append(score)
-            pooled[C].merge(totals)
-            short |= set() if converged else {C}
-        return [Point.of(C, scores[C], pooled[C].figures(), C not in short) for C in grid]
+        return list(map(point, grid))
 
     def refit(self, C: float) -> Model:
         with _less_room(self.loaded.data, self._folds.nbytes):
@@ -123,7 +114,7 @@ class RowFolds:
         self, run: Run, grid: list[float], job: Callable[[Fit], Job], kept_bytes: int = 0
     ) -> None:
         """Fit every fold at each C, and run a job for each fit that may use `held_out`."""
-        weights = 4 * max(2 * self.lanes, 1) * (self.loaded.data.shape.features + 1)
+        weights = 8 * self.lanes * (self.loaded.data.shape.features + 1)
         batch = _SCORE_BYTES * max(_BATCH_SCORES, self.lanes)
         size = JobSize(2 * footprint(weights) + batch + kept_bytes, 0)
 
@@ -154,26 +145,15 @@ class RowFolds:
             wanted = (dealt.folds == fit.fold) & (block.weights[: block.length] > 0)
             every = np.flatnonzero(wanted)[::stride].astype(np.uint32)
             for start in range(0, len(every), batch):
-                view = _Chosen(block.rows, chosen := every[start : start + batch])
-                scores = scorer.scores_of_view(lambda view=view: view, len(chosen), 0, 1)  # type: ignore[misc]
+                chosen = every[start : start + batch]
+                scores = scorer.scores_of_view(partial(Chosen, block.rows, chosen), len(chosen), 0, 1)
                 take(self._truth(block, chosen), scores, self._row_weights(block, chosen))
 
         yield Sweep(visit)
 
     def _fit_lanes(self, run: Run, grid: list[float], use: Callable[..., None]) -> None:
-        """Newton's method starts from the last C. Dual descent fills its tiles with several."""
-        loaded, waiting = lanes.marked(self.loaded, self._folds), list(grid)
-        together, answers = 1, None
-        while waiting:
-            values, waiting = waiting[:together], waiting[together:]
-            problem = lanes.pose(trial(run), loaded, self.count, values)
-            if answers and len(answers.biases) == len(problem.positives):
-                problem.answers, problem.warm = answers, True
-            solver = exact.solve(run, problem)
-            use(self._fits_of(problem, values), problem.answers.resident_bytes)
-            answers, together = problem.answers, 1
-            if solver in _SOLVED_AFRESH:
-                answers, together = None, max(1, 2 * DUAL_LANES // (self.count * self.lanes))
+        for values, problem, held_bytes in lanes.solve(trial(run), self.loaded, self._folds, grid):
+            use(self._fits_of(problem, values), held_bytes)
             del problem
 
     def _fits_of(self, problem: Any, grid: list[float]) -> list[Fit]:
@@ -194,11 +174,8 @@ class RowFolds:
                 held = start.weights.nbytes if start else 0
                 with not_warning(), _less_room(loaded.data, held):
                     model = exact.fit(replace(trial(run, C=C), start=start), loaded)
-                proof: Any = model.certificate
-                small = model.weights.nbytes < loaded.data.room // 8
-                start = model if small and proof.solver not in _SOLVED_AFRESH else None
-                reached = proof.converged or proof.passes >= (run.options.passes or np.inf)
-                fit = Fit(C, fold, model.weights, model.bias, positions, reached)
+                start = model if _is_worth_starting_from(model, loaded.data.room) else None
+                fit = Fit(C, fold, model.weights, model.bias, positions, not stopped_short(model))
                 use([fit], min(model.weights.nbytes, loaded.data.room // 4))
                 del model, fit
 
@@ -253,10 +230,8 @@ class RowFolds:
         if self.task != "multilabel":
             labels = block.classes[chosen]
             return labels if self.task == "regress" else labels.astype(np.intp)
-        starts, truth = block.tags.offsets[chosen], np.zeros((len(chosen), self.classes), bool)
-        counts = block.tags.offsets[chosen + 1] - starts
-        places = np.arange(counts.sum()) + (starts - counts.cumsum() + counts).repeat(counts)
-        truth[np.arange(len(chosen)).repeat(counts), block.tags.classes[places]] = True
+        tags, truth = take_labels(block.tags, chosen), np.zeros((len(chosen), self.classes), bool)
+        truth[rows_of(tags), tags.classes] = True
         return truth
 
     def _row_weights(self, block: Any, chosen: np.ndarray) -> np.ndarray:
@@ -265,6 +240,12 @@ class RowFolds:
         if self.run.options.class_weight is None:
             return weights
         return weights / self._factors[block.classes[chosen].astype(np.intp)]
+
+
+def _is_worth_starting_from(model: Model, room: int) -> bool:
+    """Dual descent gains less from weights alone than it costs to find their duals."""
+    proof: Any = model.certificate
+    return model.weights.nbytes < room // 8 and not proof.solver.startswith(("dual", "block"))
 
 
 @contextmanager

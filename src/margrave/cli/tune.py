@@ -1,0 +1,161 @@
+"""`margrave tune`"""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+from margrave.cli import common, train_options
+from margrave.cli.output import describe_certificate, print_json, print_table
+from margrave.cli.train import STOPPED_SHORT, check_files
+from margrave.errors import ConvergenceWarning
+
+if TYPE_CHECKING:
+    from margrave.tuning import Tuning
+
+_NOT_FOR_TUNING = ("C", "checkpoint")
+
+
+def _parse_grid(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> list[float] | None:
+    values = (value for text in given for value in text.split(","))
+    return [click.FLOAT(value, option, context) for value in values] or None
+
+
+@click.command(
+    short_help="Choose C by cross-validation, and train with it.",
+    context_settings={"show_default": True},
+)
+@common.data_argument
+@click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
+@click.option(
+    "--grid",
+    multiple=True,
+    callback=_parse_grid,
+    metavar="C,C,...",
+    help="The values to try.  [default: 2^-6 to 2^3, extended while the best is at the edge]",
+)
+@click.option("--folds", type=click.IntRange(min=2), default=5, metavar="K", help="The folds.")
+@click.option("--shuffle/--no-shuffle", default=True, help="Shuffle before dealing folds.")
+@click.option("--metric", metavar="NAME", help="What to choose by; see above.")
+@click.option("--report", metavar="FILE", help="Write the curve as an HTML page.")
+@click.option("--weights", metavar="FILE", help="Row weights, one a line.")
+@train_options.problem
+@train_options.solving
+@common.text_options
+@common.json_option
+@common.quiet_option
+def tune(
+    data: tuple[str, ...],
+    output: str,
+    grid: list[float] | None,
+    folds: int,
+    shuffle: bool,
+    metric: str | None,
+    report: str | None,
+    weights: str | None,
+    as_json: bool,
+    quiet: bool,
+    **options: Any,
+) -> None:
+    """Cross-validate each value of C on DATA, then train on all of it with the best.
+
+    Folds are stratified by class, or hold whole queries. DATA is read once, and is as for train.
+
+    \b
+    Metrics, the default first:
+      classify    accuracy, balanced_accuracy, macro_f1, auc, log_loss
+      rank        ndcg@10 (or any cut-off), map, mrr, pair_accuracy
+      multilabel  micro_f1, macro_f1, precision@K
+      regress     rmse, mse, mae, r2
+
+    \b
+    Examples:
+      margrave tune news.train -o news.model --report curve.html
+      margrave tune spam.svm -o spam.model --metric auc --grid 0.1,1,10 --calibrate
+      margrave tune queries.svm -o search.model --metric ndcg@5 --json
+    """
+    from margrave import report as pages
+    from margrave.cli.progress import showing_progress
+    from margrave.data.budget import peak_memory
+    from margrave.data.sources import expand
+    from margrave.files import is_standard_output
+    from margrave.tuning import search, tuning_run
+    from margrave.tuning.results import stopped_short
+
+    check_files((*data, weights), (), output)
+    if report is not None:
+        pages.check(report, expand([*data, *filter(None, [weights])]))
+        if os.path.realpath(output) == os.path.realpath(report):
+            raise click.UsageError("the model and the report need different files")
+    source_of = click.get_current_context().get_parameter_source
+    given = {k: value for k, value in options.items() if source_of(k) != ParameterSource.DEFAULT}
+    stdout_taken = any(map(is_standard_output, filter(None, (output, report))))
+    if as_json and stdout_taken:
+        raise click.UsageError("a file and --json cannot share standard output")
+
+    with showing_progress(quiet) as progress, warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always", ConvergenceWarning)
+        with train_options.naming_flags():
+            run = tuning_run(given, progress, whole_process=True)
+        found = search(run, data, None, weights, None, grid, folds, shuffle, metric, refit=True)
+        found.model.save(output)
+    for warning in raised:
+        click.echo(f"Warning: {warning.message}", err=True)
+
+    proof, seconds = found.model.certificate, time.perf_counter() - run.started
+    assert proof is not None
+    if as_json:
+        result = {"task": found.model.task, **found.summary(), **proof.summary()}
+        print_json(result | {"seconds": seconds, "peak_memory": peak_memory()})
+    else:
+        _print(found, seconds, output, stdout_taken)
+    if report is not None:
+        pages.write(report, _page(found, " ".join(map(click.format_filename, data)), seconds))
+    if stopped_short(found.model):
+        raise click.exceptions.Exit(STOPPED_SHORT)
+
+
+tune.params = [each for each in tune.params if each.name not in _NOT_FOR_TUNING]
+
+
+def _print(found: Tuning, seconds: float, output: str, stdout_taken: bool) -> None:
+    lines = []
+    for point in found.curve:
+        scores = [score for score in point.folds if score is not None]
+        figures = (f"{x:#.5g}" for x in (point.score, min(scores), max(scores)))
+        lines.append((f"{point.C:g}", *figures, "best" * (point.C == found.C)))
+    proof: Any = found.model.certificate
+    click.echo(
+        f"Task: {found.model.task}\n"
+        f"Tuned on {proof.rows:,} rows in {len(found.curve[0].folds)} folds in {seconds:.2f} s: "
+        f"the best C is {found.C:g}, with {found.metric} {found.score:#.5g}\n"
+        f"{describe_certificate(proof)}\n"
+        f"Wrote {click.format_filename(output)}",
+        err=stdout_taken,
+    )
+    if not stdout_taken:
+        print_table(("C", found.metric, "Lowest fold", "Highest fold", ""), lines, numeric=True)
+
+
+def _page(found: Tuning, data: str, seconds: float) -> str:
+    from margrave.report.tuning import tuning_page
+
+    model: Any = found.model
+    facts = {
+        "Task": model.task,
+        "Loss": model.options["loss"],
+        "Rows": f"{model.certificate.rows:,}",
+        "Features": f"{len(model.ids):,}",
+        "Time": f"{seconds:.2f} s",
+    }
+    by_fold = [[math.nan if x is None else x for x in point.folds] for point in found.curve]
+    grid, means = zip(*((point.C, point.score) for point in found.curve), strict=True)
+    return tuning_page(data, found.metric, grid, means, by_fold, found.C, facts)
