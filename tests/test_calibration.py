@@ -8,7 +8,7 @@ from scipy.special import softmax
 from sklearn.calibration import CalibratedClassifierCV, calibration_curve
 from sklearn.metrics import confusion_matrix, log_loss
 from sklearn.svm import LinearSVC
-from test_tuning import rows
+from test_tuning import TIGHT, rows
 
 import margrave
 from margrave import calibration
@@ -35,22 +35,22 @@ def test_separable_or_constant_scores_give_probabilities(spread):
 def test_log_loss_is_as_good_as_scikit_learns(classes, tmp_path):
     X, y, _ = rows(classes, 4000)
     (X, test), (y, truth) = (X[:2000], X[2000:]), np.split(y, 2)
-    model = margrave.train(X, y, calibrate=True, class_weight={0: 5})
+    model = margrave.train(X, y, calibrate=True, class_weight={0: 5}, **TIGHT)
     peer = CalibratedClassifierCV(LinearSVC(class_weight={0: 5})).fit(X.toarray(), y)
     theirs = log_loss(truth, peer.predict_proba(test.toarray()))
     assert log_loss(truth, model.probabilities(test)) < 1.01 * theirs
-    assert np.array_equal(model.weights, margrave.train(X, y, class_weight={0: 5}).weights)
+    assert np.array_equal(model.weights, margrave.train(X, y, class_weight={0: 5}, **TIGHT).weights)
     model.save(tmp_path / "model")
     loaded = margrave.load(tmp_path / "model")
     assert np.array_equal(loaded.probabilities(test), model.probabilities(test))
-    replace(model, calibration=calibration.Calibration(np.ones(9), np.ones(9))).save(tmp_path / "m")
+    replace(model, calibration=calibration.Calibration(*np.ones((2, 2, 9)))).save(tmp_path / "m")
     with pytest.raises(margrave.ModelError, match="calibration"):
         margrave.load(tmp_path / "m")
 
 
 def test_classes_of_one_row_are_calibrated():
     X = rows()[0][:3]
-    assert margrave.train(X, [0, 1, 2], calibrate=True).probabilities(X).sum() == pytest.approx(3)
+    assert margrave.train(X, [0, 1, 2], calibrate=True, **TIGHT).probabilities(X).sum() == pytest.approx(3)
 
 
 def test_evaluation_agrees_with_scikit_learn():

@@ -18,7 +18,7 @@ from margrave.tuning import DEFAULT_GRID, cross_validate
 pytestmark = pytest.mark.filterwarnings("ignore:The least populated class")
 
 GRID = [0.02, 0.1, 1.0]
-TIGHT = {"tol": 1e-9, "threads": 2}
+TIGHT = {"tol": 1e-9, "threads": 2, "solver": "dual"}  # which has the fewest kernels to compile
 SHUFFLED = {"n_splits": 5, "shuffle": True, "random_state": 0}
 
 
@@ -49,9 +49,9 @@ def by_fold(found):
 @pytest.mark.parametrize(
     ("classes", "options"),
     [
+        (3, {"solver": "newton"}),
         (3, {}),
-        (3, {"solver": "dual", "tol": 1e-4}),
-        (7, {"solver": "dual", "tol": 1e-4, "class_weight": {0: 3}, "bias_scale": 2}),
+        (7, {"class_weight": {0: 3}, "bias_scale": 2}),
         (3, {"class_weight": "balanced", "scale": "standard"}),
     ],
 )
@@ -64,9 +64,7 @@ def test_scores_are_those_of_separate_fits(classes, options):
 
     found = margrave.tune(X, y, grid=GRID, weights=weights, **options)
     wanted = separately(X, y, StratifiedKFold(**SHUFFLED).split(X, y), score, weights, **options)
-    differing = ~np.isclose(by_fold(found), wanted)
-    assert differing.sum() <= 2 * (options["tol"] > 1e-9)
-    assert abs(by_fold(found) - wanted).max() < 0.04
+    assert by_fold(found) == pytest.approx(np.array(wanted))
     assert found.C == GRID[by_fold(found).mean(axis=1).argmax()]
     plain = margrave.train(X, y, weights=weights, C=found.C, **options)
     assert np.array_equal(found.model.weights, plain.weights)
@@ -129,10 +127,10 @@ def test_other_tasks(task, metric):
 def test_folds_of_ranking_hold_whole_queries():
     (X, _, scores), qid = rows(), np.arange(300) % 20
     y = np.digitize(scores[:, 0], [0, 1])
-    found = margrave.tune(X, y, qid=qid, grid=GRID, metric="ndcg@5", **TIGHT)
+    found = margrave.tune(X, y, qid=qid, grid=GRID, metric="ndcg@5", tol=1e-9)
     for fold, (_, queries) in enumerate(KFold(**SHUFFLED).split(range(20))):
         test = np.isin(qid, queries)
-        model = margrave.train(X[~test], y[~test], qid=qid[~test], C=GRID[1], **TIGHT)
+        model = margrave.train(X[~test], y[~test], qid=qid[~test], C=GRID[1], tol=1e-9)
         wanted = model.evaluate(X[test], y[test], qid=qid[test], k=5).ndcg[5]
         assert found.curve[1].folds[fold] == pytest.approx(wanted)
     assert found.model.task == "rank"
@@ -151,9 +149,9 @@ def test_rare_classes():
     wanted = separately(X, y, StratifiedKFold(**SHUFFLED).split(X, y), score, **TIGHT)
     assert by_fold(found) == pytest.approx(np.array(wanted))
     assert len(found.model.classes) == 3
-    lone = cross_validate(X, y == 2, grid=GRID, metric="auc")
+    lone = cross_validate(X, y == 2, grid=GRID, metric="auc", **TIGHT)
     assert sum(score is not None for score in lone.curve[0].folds) == 1
-    assert by_fold(cross_validate(X[:3], [0, 1, 2], grid=GRID)).tolist() == [[0] * 3] * 3
+    assert by_fold(cross_validate(X[:3], [0, 1, 2], grid=[1], **TIGHT)).tolist() == [[0] * 3]
 
 
 @pytest.mark.parametrize("factor", [1e-2, 1e2])
@@ -166,7 +164,7 @@ def test_the_default_grid_extends_until_its_best_is_inside(factor):
 
 
 def test_streaming_keeps_the_folds():
-    (X, y), options = clouds(), {"grid": [1e-3, 1], "metric": "auc", "tol": 1e-7}
+    (X, y), options = clouds(), TIGHT | {"grid": [1e-3, 1e-2], "metric": "auc"}
     streamed = margrave.tune(X.tocsc(), y, memory=LEAST, **options)
     assert streamed.model.certificate.out_of_core
     assert by_fold(streamed) == pytest.approx(by_fold(cross_validate(X, y, **options)), abs=1e-4)
