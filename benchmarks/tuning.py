@@ -143,7 +143,9 @@ def main() -> None:
     space, header = Workspace(args.work.resolve(), args.shared.resolve()), ["Set", "Ours", "Theirs"]
     show = partial(print, flush=True)
     if "search" in args.suite:
-        lines, ratios, stopped = zip(*(against_search(space, n, args) for n in args.set), strict=True)
+        lines, ratios, stopped = zip(
+            *(against_search(space, n, args) for n in args.set), strict=True
+        )
         mean = geometric_mean(ratios)
         verdict = report.verdict(f"{OVER_SEARCH}x", mean >= OVER_SEARCH)
         last = ["Geometric mean", "", "", report.ratio(mean, any(stopped)), "", verdict]

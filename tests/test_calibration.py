@@ -50,7 +50,9 @@ def test_log_loss_is_as_good_as_scikit_learns(classes, tmp_path):
 
 def test_classes_of_one_row_are_calibrated():
     X = rows()[0][:3]
-    assert margrave.train(X, [0, 1, 2], calibrate=True, **TIGHT).probabilities(X).sum() == pytest.approx(3)
+    assert margrave.train(X, [0, 1, 2], calibrate=True, **TIGHT).probabilities(
+        X
+    ).sum() == pytest.approx(3)
 
 
 def test_evaluation_agrees_with_scikit_learn():

@@ -65,7 +65,7 @@ def test_scores_are_those_of_separate_fits(classes, options):
     found = margrave.tune(X, y, grid=GRID, weights=weights, **options)
     wanted = separately(X, y, StratifiedKFold(**SHUFFLED).split(X, y), score, weights, **options)
     assert by_fold(found) == pytest.approx(np.array(wanted))
-    assert found.C == GRID[by_fold(found).mean(axis=1).argmax()]
+    assert GRID[by_fold(found).mean(axis=1).argmax()] == found.C
     plain = margrave.train(X, y, weights=weights, C=found.C, **options)
     assert np.array_equal(found.model.weights, plain.weights)
 
@@ -105,12 +105,17 @@ def test_metrics_of_classes(metric, reference, output):
     wanted = separately(X, y, StratifiedKFold(**SHUFFLED).split(X, y), score, weights, **options)
     assert by_fold(found) == pytest.approx(np.array(wanted), abs=2e-3 if metric == "auc" else 1e-4)
     best = np.argmin if metric == "log_loss" else np.argmax
-    assert found.C == GRID[best(by_fold(found).mean(axis=1))]
+    assert GRID[best(by_fold(found).mean(axis=1))] == found.C
 
 
 @pytest.mark.parametrize(
     ("task", "metric"),
-    [("regress", "rmse"), ("regress", "r2"), ("multilabel", "macro_f1"), ("multilabel", "precision@1")],
+    [
+        ("regress", "rmse"),
+        ("regress", "r2"),
+        ("multilabel", "macro_f1"),
+        ("multilabel", "precision@1"),
+    ],
 )
 def test_other_tasks(task, metric):
     X, _, scores = rows()
@@ -197,7 +202,7 @@ def test_the_estimator_agrees_with_a_grid_search(cv):
     ours = margrave.LinearClassifierCV(GRID, cv=cv, tol=1e-9).fit(X, y, **groups)
     theirs = GridSearchCV(LinearSVC(tol=1e-10), {"C": GRID}, cv=cv).fit(X, y, **groups)
     assert ours.scores_.mean(axis=0) == pytest.approx(theirs.cv_results_["mean_test_score"])
-    assert ours.C_ == theirs.best_params_["C"]
+    assert theirs.best_params_["C"] == ours.C_
     assert np.array_equal(ours.predict(X), theirs.predict(X))
     with pytest.raises(OptionError, match="exactly once"):
         margrave.LinearClassifierCV(cv=ShuffleSplit(random_state=0)).fit(X, y)

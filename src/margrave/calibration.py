@@ -18,6 +18,7 @@ _MOST_STEPS = 50
 _MOST_HALVINGS = 30
 _CLOSE = 1e-4  # of the loss
 _DAMPING = 1e-2
+_USUAL_SLOPE = 1.5
 _SHARES = tuple(step / 20 for step in range(21))
 _LEAST_SLOPE = 1e-3  # in units of the scores' spread; a score never counts against its class
 _SLOPE_PRIOR, _OFFSET_PRIOR = 0.5, 2.0  # their standard deviations; the first is a share
@@ -82,16 +83,21 @@ def fit(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> Calibrati
     sigmoids, share = np.zeros_like(found), 0.0
     if classes > _MOST_FREE_CLASSES or (freed and classes > 2):
         sigmoids = _fit_sigmoids(scores, truth, weights, found[0].mean())
-        both = softmax(scores * found[0] + found[1])[0], normalised_sigmoids(scores * sigmoids[0] + sigmoids[1])
+        both = (
+            softmax(scores * found[0] + found[1])[0],
+            normalised_sigmoids(scores * sigmoids[0] + sigmoids[1]),
+        )
         first, second = (each[np.arange(len(truth)), truth] + 1e-300 for each in both)
         share = max(_SHARES, key=lambda x: (weights * np.log((1 - x) * first + x * second)).sum())
-    return Calibration(np.stack([found[0], sigmoids[0]]) / unit, np.stack([found[1], sigmoids[1]]), share)
+    return Calibration(
+        np.stack([found[0], sigmoids[0]]) / unit, np.stack([found[1], sigmoids[1]]), share
+    )
 
 
 def _fit_softmax(likelihood: "_Likelihood", classes: int) -> tuple[np.ndarray, bool]:
     """The slopes and offsets, and whether each class has its own."""
     one_slope, freed = np.repeat([[1.0], [0.0]], classes, axis=0), False
-    found, loss = likelihood.minimise(one_slope[:, 0], one_slope, np.full(1, 1e-3))
+    found, loss = likelihood.minimise(_USUAL_SLOPE * one_slope[:, 0], one_slope, np.full(1, 1e-3))
     if classes <= _MOST_FREE_CLASSES:
         spreads = np.repeat([_SLOPE_PRIOR * max(found[0], 1), _OFFSET_PRIOR], classes)
         free, free_loss = likelihood.minimise(found, np.eye(2 * classes), spreads**-2)
@@ -176,6 +182,8 @@ class _Likelihood:
         scores, (slopes, offsets) = self._scores, np.split(basis, 2)
         squares, firsts = self._sums(weighted * scores).reshape(2, -1, 1)
         mixed = slopes.T @ (firsts * offsets)
-        moments = slopes.T @ (squares * slopes) + offsets.T @ (weighted.sum(axis=0)[:, None] * offsets)
+        moments = slopes.T @ (squares * slopes) + offsets.T @ (
+            weighted.sum(axis=0)[:, None] * offsets
+        )
         means = ((chances * scores) @ slopes + chances @ offsets) * np.sqrt(self._weights)[:, None]
         return moments + mixed + mixed.T - means.T @ means

@@ -5,6 +5,7 @@ rows that have its mark. A class's folds share a tile, since the same rows matte
 """
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -51,20 +52,20 @@ def solve(
     together = max(1, 2 * DUAL_LANES // len(problem.positives))
     kept_bytes = _room_to_relay(problem) if grid and together == 1 else 0
     loaded.data.room -= kept_bytes
-    problem.prepare = _Relay().prepare if kept_bytes else None
-    while True:
-        by_newton = exact.solve(run, problem) == "newton"
-        yield values, problem, kept_bytes + problem.answers.resident_bytes
-        taken = 1 if by_newton else together
-        if not grid:
-            return
-        if len(values) == taken == 1:
-            values = grid[:1]
-            problem = replace(problem, data=loaded.data, C=grid[0], warm=by_newton)
-        else:
-            del problem
-            problem = _pose(run, loaded, count, values := grid[:taken])
-        grid = grid[taken:]
+    with closing(_Relay()) as relay:
+        problem.prepare = relay.prepare if kept_bytes else None
+        while True:
+            by_newton = exact.solve(run, problem) == "newton"
+            yield values, problem, kept_bytes + problem.answers.resident_bytes
+            if not grid:
+                return
+            taken = 1 if by_newton else together
+            same_lanes, values, grid = len(values) == taken == 1, grid[:taken], grid[taken:]
+            if same_lanes:
+                problem = replace(problem, data=loaded.data, C=values[0], warm=by_newton)
+            else:
+                del problem
+                problem = _pose(run, loaded, count, values)
 
 
 def _pose(run: Run, loaded: TrainingSet, folds: int, values: list[float]) -> Problem:
@@ -104,6 +105,10 @@ class _Relay:
 
     def __init__(self) -> None:
         self._tiles: dict[int, DualTile] = {}
+
+    def close(self) -> None:
+        """Free the tiles now; their problems refer back to this."""
+        self._tiles.clear()
 
     def prepare(self, tile: DualTile) -> None:
         last, self._tiles[tile.lanes[0]] = self._tiles.get(tile.lanes[0]), tile

@@ -16,6 +16,7 @@ import numpy as np
 from margrave.data.block import padded
 from margrave.data.dataset import Job, JobSize, ResidentDataset, Sweep
 from margrave.data.labels import lane_count
+from margrave.data.store.streamed import StreamedDataset
 from margrave.data.tags import rows_of, take_labels
 from margrave.errors import ConvergenceWarning, DataError, OptionError
 from margrave.kernels.memory import footprint, release_pages
@@ -114,9 +115,11 @@ class RowFolds:
         self, run: Run, grid: list[float], job: Callable[[Fit], Job], kept_bytes: int = 0
     ) -> None:
         """Fit every fold at each C, and run a job for each fit that may use `held_out`."""
-        weights = 8 * self.lanes * (self.loaded.data.shape.features + 1)
-        batch = _SCORE_BYTES * max(_BATCH_SCORES, self.lanes)
-        size = JobSize(2 * footprint(weights) + batch + kept_bytes, 0)
+        as_lanes = lanes.serves(run.options, self.classes, self.count)
+        column = 4 * (self.loaded.data.shape.features + 1)
+        padded_lanes = min(1 << (self.lanes - 1).bit_length(), self.lanes + -self.lanes % 64)
+        weights = footprint(column * padded_lanes) + column * self.lanes * (1 if as_lanes else 2)
+        size = JobSize(weights + _SCORE_BYTES * max(_BATCH_SCORES, self.lanes) + kept_bytes, 0)
 
         def use(fits: list[Fit], held_bytes: int) -> None:
             dealt = self._dealt()
@@ -126,9 +129,10 @@ class RowFolds:
                 raise run.budget.refusal(size.own + held_bytes + self._own_bytes, what)
             dealt.run(list(map(job, fits)), size, run.threads)
 
-        as_lanes = lanes.serves(run.options, self.classes, self.count)
         with _less_room(self.loaded.data, self._own_bytes):
             (self._fit_lanes if as_lanes else self._fit_views)(run, grid, use)
+        if isinstance(self.loaded.data, StreamedDataset):
+            self.loaded.data.cache.limit(0)  # the caller has the room now
 
     def held_out(self, fit: Fit, take: Take, stride: int = 1) -> Job:
         """Pass on the fold's rows that have weight, or one in `stride`, a batch at a time."""
@@ -146,7 +150,9 @@ class RowFolds:
             every = np.flatnonzero(wanted)[::stride].astype(np.uint32)
             for start in range(0, len(every), batch):
                 chosen = every[start : start + batch]
-                scores = scorer.scores_of_view(partial(Chosen, block.rows, chosen), len(chosen), 0, 1)
+                scores = scorer.scores_of_view(
+                    partial(Chosen, block.rows, chosen), len(chosen), 0, 1
+                )
                 take(self._truth(block, chosen), scores, self._row_weights(block, chosen))
 
         yield Sweep(visit)
@@ -163,7 +169,9 @@ class RowFolds:
         fits = []
         for at, (value, fold) in enumerate(np.ndindex(len(grid), self.count)):
             own = slice(at * self.lanes, (at + 1) * self.lanes)
-            fits.append(Fit(grid[value], fold, weights[:, own], biases[own], None, reached[own].all()))
+            fits.append(
+                Fit(grid[value], fold, weights[:, own], biases[own], None, reached[own].all())
+            )
         return fits
 
     def _fit_views(self, run: Run, grid: list[float], use: Callable[..., None]) -> None:
