@@ -5,11 +5,11 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from margrave.estimators.exact import LinearClassifier
 from sklearn.model_selection import check_cv
 
 from margrave.data.sources import is_paths
 from margrave.errors import OptionError
+from margrave.estimators.exact import LinearClassifier
 from margrave.model import Model
 from margrave.tuning import tune
 

@@ -95,7 +95,8 @@ def search(
     if not refit:
         return found
     model = calibrating.fit(dealt, best.C) if run.options.calibrate else dealt.refit(best.C)
-    return replace(found, model=replace(model, columns=names) if names else model)
+    named = names and len(names) == model.width
+    return replace(found, model=replace(model, columns=names) if named else model)
 
 
 def _checked_grid(grid: Any) -> list[float]:

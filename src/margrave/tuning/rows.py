@@ -22,6 +22,7 @@ from margrave.errors import ConvergenceWarning, DataError, OptionError
 from margrave.kernels.memory import footprint, release_pages
 from margrave.kernels.scoring import Scorer
 from margrave.model import Model
+from margrave.progress import Progress
 from margrave.training import exact
 from margrave.training.run import Run
 from margrave.tuning import lanes, measures
@@ -57,9 +58,20 @@ class _Dealt(NamedTuple):
     folds: np.ndarray
 
 
+class _Unfinished(Progress):
+    """A fold's lanes are not the model's classes, and their end is not that of training."""
+
+    def __init__(self, shown: Progress) -> None:
+        self._shown = shown
+
+    def training(self, passes: int, gap: float, finished: int, lanes: int, rows: float) -> None:
+        self._shown.training(passes, gap, 0, 1, rows)
+
+
 def trial(run: Run, **changes: Any) -> Run:
     """The run for a fold's fits, which leave no checkpoint."""
-    return replace(run, options=replace(run.options, **changes), checkpoint=None, start=None)
+    options, progress = replace(run.options, **changes), _Unfinished(run.progress)
+    return replace(run, options=options, progress=progress, checkpoint=None, start=None)
 
 
 @contextmanager
