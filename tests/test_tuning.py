@@ -18,7 +18,7 @@ from margrave.tuning import DEFAULT_GRID, cross_validate
 pytestmark = pytest.mark.filterwarnings("ignore:The least populated class")
 
 GRID = [0.02, 0.1, 1.0]
-TIGHT = {"tol": 1e-9, "threads": 2, "solver": "dual"}  # which has the fewest kernels to compile
+TIGHT = {"tol": 1e-8, "threads": 2, "solver": "dual"}  # which has the fewest kernels to compile
 SHUFFLED = {"n_splits": 5, "shuffle": True, "random_state": 0}
 
 
@@ -162,7 +162,7 @@ def test_rare_classes():
 @pytest.mark.parametrize("factor", [1e-2, 1e2])
 def test_the_default_grid_extends_until_its_best_is_inside(factor):
     X, _, scores = rows()
-    found = cross_validate(X * np.float32(factor), scores[:, 0], task="regress", **TIGHT)
+    found = cross_validate(X * np.float32(factor), scores[:, 0], task="regress", tol=1e-8)
     tried = [point.C for point in found.curve]
     assert set(DEFAULT_GRID) < set(tried) and tried[0] < found.C < tried[-1]
     assert (found.C > 8) == (factor < 1) and (np.diff(np.log2(tried)) == 1).all()

@@ -100,7 +100,7 @@ def search(
 
 
 def _checked_grid(grid: Any) -> list[float]:
-    values = list(grid) if isinstance(grid, Iterable) and getattr(grid, "ndim", 1) else [grid]
+    values = list(grid) if isinstance(grid, Iterable) and getattr(grid, "ndim", True) else [grid]
     if not values:
         raise OptionError("grid must hold at least one value of C")
     return sorted({Options(C=value).C for value in values})

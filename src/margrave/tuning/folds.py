@@ -21,7 +21,7 @@ _MOST_FOLDS = 1 << 16
 class Dealing(NamedTuple):
     """How folds are to be made."""
 
-    count: int
+    folds: int
     seed: int | None  # None leaves the rows unshuffled
     given: np.ndarray | None = None  # each row's fold
 
@@ -53,14 +53,14 @@ class Dealing(NamedTuple):
             raise DataError("cross-validation needs at least two rows, not one sample")
         order = np.arange(items, dtype=_type_for(items))
         self._shuffler()(order)
-        folds = np.empty(items, _type_for(self.count))
-        for fold, members in enumerate(np.array_split(order, self.count)):
+        folds = np.empty(items, _type_for(self.folds))
+        for fold, members in enumerate(np.array_split(order, self.folds)):
             folds[members] = fold
         return folds
 
     def _stratified(self, data: Any) -> np.ndarray:
         """The classes, in order of appearance, take folds in turn; each shuffles its share."""
-        classes, count = _classes_as_they_came(data), self.count
+        classes, count = _classes_as_they_came(data), self.folds
         classes += 1  # rows of a class without weight have -1
         sizes, order, starts = np.zeros((3, int(classes.max()) + 1), np.int64)
         deck, shuffle = np.empty(len(classes), _type_for(count)), self._shuffler()
@@ -111,7 +111,7 @@ def _classes_as_they_came(data: Any) -> np.ndarray:
     return classes
 
 
-def _pieces(data: StreamedDataset) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _pieces(data: StreamedDataset) -> Iterator[tuple[np.ndarray, Any]]:
     """For each piece of the store, where its rows stood before they were shuffled, and labels."""
     runs = data.cache.store.directory["run"]
     for number, first in enumerate(data.first_rows[runs.searchsorted(runs)]):

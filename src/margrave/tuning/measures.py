@@ -87,7 +87,7 @@ class OfClasses(Measure):
         if self.metric == "auc":
             self._ranked.append(np.stack([scores[:, 0], weights * (1 - truth), weights * truth]))
         counted = (truth, weights * (predicted == truth)), (truth, weights), (predicted, weights)
-        return np.array([np.bincount(*each, count) for each in counted])
+        return np.array([np.bincount(each, sizes, count) for each, sizes in counted])
 
     def _figures(self) -> Figures:
         correct, support, predicted = self.sums

@@ -34,7 +34,7 @@ class QueryFolds:
         self._by_query = queries > 1
         items = queries if self._by_query else self.loaded.data.shape.rows
         self._folds = dealing.plain(items)
-        self.count, first = min(dealing.count, items), 0
+        self.count, first = min(dealing.folds, items), 0
         for block in self.loaded.data.blocks(False):
             self._first_queries[block.first] = first
             first += block.by_query.size()
