@@ -94,10 +94,12 @@ class Problem:
         ]
 
     def logistic_regression(self) -> list[Peer]:
-        solvers = ["newton-cholesky"] * (self.dataset in DENSE) + ["lbfgs", "newton-cg"]
+        solvers = {"sag": 0.03, "newton-cg": 1e-4, "lbfgs": 1e-4}
+        if self.dataset in DENSE:
+            solvers = {"newton-cholesky": 1e-3} | dict(reversed(solvers.items()))
         return [
-            self._sklearn(f"LogisticRegression, {name}", LogisticRegression(solver=name), 1e-4)
-            for name in solvers
+            self._sklearn(f"LogisticRegression, {name}", LogisticRegression(solver=name), first)
+            for name, first in solvers.items()
         ]
 
     def liblinear(self) -> list[Peer]:

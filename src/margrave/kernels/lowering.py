@@ -214,6 +214,15 @@ def _total(call: _Call) -> Any:
     return call.builder.extract_element(call.halve(call.values[0], 1), _INT(0))
 
 
+@_rule(simd.largest, lambda vector: vector.scalar)
+def _largest(call: _Call) -> Any:
+    builder, (vector,) = call.builder, call.values
+    while (count := vector.type.count) > 1:
+        low, high = (call.shuffle(vector, range(at, at + count // 2)) for at in (0, count // 2))
+        vector = builder.select(builder.fcmp_ordered(">", low, high), low, high)
+    return builder.extract_element(vector, _INT(0))
+
+
 def _float_layout(kind: Vector) -> tuple[Any, Any, Any]:
     """The integer vector type of a float vector's bits, its mantissa length and exponent bias."""
     bits = ir.VectorType(ir.IntType(kind.scalar.bitwidth), kind.width)
@@ -292,7 +301,10 @@ def _fold(call: _Call) -> Any:
 @_rule(simd.prefetch, lambda array, index: types.none)
 def _prefetch(call: _Call) -> Any:
     address = call.builder.bitcast(call.address(), _BYTE.as_pointer())
-    call.intrinsic("prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+    size = call.context.get_abi_sizeof(call.context.get_data_type(call.kinds[0].dtype))
+    for offset in range(0, size, simd.PACK_BYTES):
+        line = call.builder.gep(address, [_WORD(offset)])
+        call.intrinsic("prefetch.p0", ir.VoidType(), line, _INT(0), _INT(3), _INT(1))
     return call.context.get_dummy_value()
 
 

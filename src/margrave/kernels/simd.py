@@ -62,6 +62,10 @@ def total(vector: Vector) -> float:
     """The sum of the lanes."""
 
 
+def largest(vector: Vector) -> float:
+    """The largest of the lanes."""
+
+
 def sqrt(vector: Vector) -> Vector:
     """The square root."""
 

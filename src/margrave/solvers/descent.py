@@ -44,20 +44,21 @@ SUMS = 6
 
 @kernel
 def descend(
-    block: Block, order: np.ndarray, sweeps: int, key: int, terms: Terms, controls: Any,
-    weights: Any, duals: Any, sums: Any, hot: np.ndarray, counts: np.ndarray,
+    block: Block, order: np.ndarray, sweeps: int, key: int, stretch: float, terms: Terms,
+    controls: Any, weights: Any, duals: Any, sums: Any, hot: np.ndarray, counts: np.ndarray,
 ) -> None:  # fmt: skip
     """Sweep the rows in `order` a number of times, and fill in the last sweep's sums.
 
     Rows that stay active go to the front of `order`, hot ones to `hot`, and their numbers to
-    `counts`. While any lane learns, the order is random.
+    `counts`. While any lane learns, the order is random. Steps are lengthened by up to `stretch`,
+    which is below 2, so that each still gains.
     """
     active_count, hot_count, shrunk = len(order), 0, simd.like(sums, 0)
     for sweep in range(sweeps):
         if simd.any_of(controls[LEARNING] != 0):
             shuffle(order[:active_count], key + sweep)
         active_count, hot_count = _sweep(
-            block, order[:active_count], terms, controls, weights, duals, sums, hot
+            block, order[:active_count], 1 / stretch, terms, controls, weights, duals, sums, hot
         )
         sums[OBJECTIVE] += shrunk
         sums[SHRUNK_OBJECTIVE] = shrunk = shrunk + sums[SHRUNK_OBJECTIVE]
@@ -82,8 +83,8 @@ def seed(block: Block, terms: Terms, controls: Any, start: Any, weights: Any, du
 
 @inline
 def _sweep(
-    block: Block, order: np.ndarray, terms: Terms, controls: Any, weights: Any, duals: Any,
-    sums: Any, hot: np.ndarray,
+    block: Block, order: np.ndarray, easing: float, terms: Terms, controls: Any, weights: Any,
+    duals: Any, sums: Any, hot: np.ndarray,
 ) -> tuple[int, int]:  # fmt: skip
     rows, loss, learning = block.rows, terms.loss, controls[LEARNING] != 0
     coupling, constant = controls[COUPLING] * terms.bias, terms.bias
@@ -104,7 +105,8 @@ def _sweep(
         reach = cost * (coupling * constant + rows.squared_norm(row, weights))
         signed_score = sign * (rows.dot(row, weights) + bias * constant)
         margin = terms.labelling.shifted(signed_score, terms.label(block, row))
-        duals[row] = better = simd.where(learning, loss.best_dual(dual, margin, reach), dual)
+        best = loss.best_dual(dual, margin, easing * reach)
+        duals[row] = better = simd.where(learning, best, dual)
         step = cost * sign * (better - dual)
         if simd.any_of(step != 0):
             rows.add_scaled(row, step, weights)

@@ -25,6 +25,7 @@ _SLOW = 0.45  # the gap falls by about 1/e a pass when nothing holds it back
 _FREEZE, _CERTIFY = 0.5, 0.9  # of the tolerance: for one lane, and for all
 _CAUTION = 2.0  # how much lower an estimate must be after a certificate has failed
 _CROWD = 1.1  # moving rows for each feature, past which the dual problem is nearly singular
+_STRETCH, _QUICK_SWEEPS = 1.5, 8  # over-relaxation, for lanes that are slow after so many passes
 _FULL_PERIOD = 4.0
 _PASS_OVERHEAD = 0.05  # counted as work, in full passes, so that tiny passes are bounded too
 
@@ -41,7 +42,8 @@ class DualTile(Tile):
     """`inner_passes` is for plain blocks, and otherwise 0."""
 
     kind = "dual"
-    remembered = (
+    stretch = 1.0
+    remembered: tuple[str, ...] = (
         *("weights", "controls", "unfinished", "estimates", "objectives", "bounds"),
         *("sweeps", "work", "milestone", "last_chance"),
     )
@@ -167,6 +169,8 @@ class DualTile(Tile):
     def _pass(self, full: bool, slow: bool) -> Sweeps[np.ndarray]:
         self.sweeps += 1
         self.work += _PASS_OVERHEAD
+        dragging = slow and self.sweeps > _QUICK_SWEEPS and not self.problem.loss.has_kink()
+        self.stretch = _STRETCH if dragging and not self.always_full else 1.0
         sums = np.zeros((descent.SUMS, self.width))
 
         def descend(
@@ -189,12 +193,11 @@ class DualTile(Tile):
         controls[RECENTRING] = share * controls[LEARNING] * controls[COUPLING]
         self.work += sweeps * len(order) / problem.data.shape.rows
         key = subkey(problem.seed, int(self.lanes[0]), int(self.work * 2**32))
-        arrays = self.terms, vectors(controls), vectors(self.weights), vectors(duals)
 
         def descend(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             hot, counts = np.empty_like(rows), np.empty(2, np.int64)
             sums = np.zeros((descent.SUMS, self.width))
-            descent.descend(block, rows, sweeps, key, *arrays, vectors(sums), hot, counts)
+            self._descend(block, rows, sweeps, key, duals, sums, hot, counts)
             return rows[: counts[0]], hot[: counts[1]], sums
 
         threads = useful_threads(self.parts, block.rows.values.size)
@@ -204,3 +207,10 @@ class DualTile(Tile):
         parts = [order[start:stop] for start, stop in even_ranges(len(order), threads)]
         active, hot, sums = zip(*parallel_map(descend, parts, problem.threads), strict=True)
         return np.concatenate(active), np.concatenate(hot), np.sum(sums, axis=0)
+
+    def _descend(
+        self, block: Block, order: np.ndarray, sweeps: int, key: int, duals: np.ndarray,
+        sums: np.ndarray, hot: np.ndarray, counts: np.ndarray,
+    ) -> None:  # fmt: skip
+        arrays = map(vectors, (self.controls, self.weights, duals, sums))
+        descent.descend(block, order, sweeps, key, self.stretch, self.terms, *arrays, hot, counts)

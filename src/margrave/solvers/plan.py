@@ -28,11 +28,11 @@ from margrave.solvers.tiling import (
     newton_size,
 )
 
-_DUAL_PATIENCE = 2000.0  # in full passes, when no other solver will follow
+DUAL_PATIENCE = 2000.0  # in full passes, when no other solver will follow
 _CROWDED_SHARE = 0.26  # of its usual cost, what conjugate gradients take when many rows count
 _INNER_PASSES = 3
 _MOST_HESSIAN_BYTES = 1 << 30
-_SAMPLE_STRIDE = 16
+SAMPLE_STRIDE = 16
 _SAMPLE_STEPS = 4
 _SAMPLE_COST = 2  # times C; a sample's best C lies between the whole's, and that times the stride
 
@@ -54,7 +54,7 @@ def resident_bytes(shape: Shape, lanes: int, options: Options, threads: int, spa
         groups, width = deal(np.arange(lanes), NEWTON_LANES, NEWTON_LANES, threads)
         wanted.append((min(threads, len(groups)), newton_size(shape, width, threads, False)))
     per_row = max(tiles * size.per_row for tiles, size in wanted)
-    sample = 8 * shape.entries // _SAMPLE_STRIDE
+    sample = 8 * shape.entries // SAMPLE_STRIDE
     weights = wanted[0][0] * wanted[0][1].own + 4 * lanes * shape.features
     return per_row * shape.rows + sample + min(max(weights, spare // 8), spare * 2 // 3)
 
@@ -62,7 +62,7 @@ def resident_bytes(shape: Shape, lanes: int, options: Options, threads: int, spa
 def solve(problem: Problem, options: Options) -> str:
     """Fill in the problem's answers. Returns the names of the solvers that worked on it."""
     lanes, solver = np.arange(len(problem.positives)), options.solver
-    endless = Patience(np.inf if problem.most_passes else _DUAL_PATIENCE)
+    endless = Patience(np.inf if problem.most_passes else DUAL_PATIENCE)
     if solver == "block":
         problem.data = _in_blocks(problem, lanes, options.blocks)
         _solve_dual(problem, lanes, endless, options.inner_passes or _INNER_PASSES)
@@ -88,17 +88,17 @@ def solve(problem: Problem, options: Options) -> str:
     return "dual+newton"
 
 
-def _dual_size(problem: Problem, width: int) -> JobSize:
-    size = dual_size(problem.data.shape, width, _dual_type(problem))
+def dual_job_size(problem: Problem, width: int) -> JobSize:
+    size = dual_size(problem.data.shape, width, dual_type(problem))
     return size._replace(own=size.own * (1 + problem.warm))
 
 
-def _dual_type(problem: Problem) -> type:
+def dual_type(problem: Problem) -> type:
     return np.float32 if _single_precision_serves(problem) else np.float64
 
 
 def _dual_tiling(problem: Problem, lanes: np.ndarray) -> Tiling | None:
-    return fit(problem, lanes, DUAL_LANES, 1, partial(_dual_size, problem))
+    return fit(problem, lanes, DUAL_LANES, 1, partial(dual_job_size, problem))
 
 
 def _newton_tiling(problem: Problem, lanes: np.ndarray, factored: bool) -> Tiling | None:
@@ -124,7 +124,7 @@ def _in_blocks(problem: Problem, lanes: np.ndarray, count: int | None) -> Stream
             raise OptionError(f"the store has {pieces} pieces; split it with --blocks {count}")
         return data.in_fixed_blocks(min(count, pieces))
     groups, width = deal(lanes, DUAL_LANES, 1, problem.threads)
-    size, busy = _dual_size(problem, width), min(problem.threads, len(groups))
+    size, busy = dual_job_size(problem, width), min(problem.threads, len(groups))
     choices = map(data.in_fixed_blocks, range(1, data.blocks))
     fitting = (each for each in choices if each.at_once(size, busy) >= len(groups))
     return next(fitting, data.in_fixed_blocks(data.blocks))
@@ -134,8 +134,8 @@ def _solve_dual(
     problem: Problem, lanes: np.ndarray, patience: Patience, inner_passes: int = 0
 ) -> None:
     if not (tiling := _dual_tiling(problem, lanes)):
-        raise no_room(problem, _dual_size(problem, 1))
-    settings = tiling.width, _dual_type(problem), patience, inner_passes
+        raise no_room(problem, dual_job_size(problem, 1))
+    settings = tiling.width, dual_type(problem), patience, inner_passes
 
     def job(group: np.ndarray) -> Job:
         yield from DualTile(problem, group, *settings).solve()
@@ -147,7 +147,7 @@ def _solve_newton(problem: Problem, lanes: np.ndarray, factored: bool, warm: boo
     shape = problem.data.shape
     if not (tiling := _newton_tiling(problem, lanes, factored)):
         raise no_room(problem, newton_size(shape, 1, problem.threads, False))
-    if not warm and factored and shape.rows > 4 * _SAMPLE_STRIDE * max(shape.features, 100):
+    if not warm and factored and shape.rows > 4 * SAMPLE_STRIDE * max(shape.features, 100):
         warm = _start_from_sample(problem, lanes)
 
     def job(group: np.ndarray) -> Job:
@@ -159,17 +159,22 @@ def _solve_newton(problem: Problem, lanes: np.ndarray, factored: bool, warm: boo
     problem.data.run(list(map(job, tiling.groups)), tiling.size, problem.threads)
 
 
-def _start_from_sample(problem: Problem, lanes: np.ndarray) -> bool:
-    """Newton's first steps only find out roughly which rows matter; a sample does that cheaply."""
-    sample = replace(
+def sample_problem(problem: Problem) -> Problem:
+    """The problem on a sample, to be solved roughly. It shares the answers."""
+    return replace(
         problem,
-        data=problem.data.sample(_SAMPLE_STRIDE),
+        data=problem.data.sample(SAMPLE_STRIDE),
         C=problem.C * _SAMPLE_COST,
         tol=0.1,
         most_passes=_SAMPLE_STEPS,
         progress=Progress(),
         checkpoint=None,
     )
+
+
+def _start_from_sample(problem: Problem, lanes: np.ndarray) -> bool:
+    """Newton's first steps only find out roughly which rows matter; a sample does that cheaply."""
+    sample = sample_problem(problem)
     if sample.data.shape.rows > problem.data.shape.rows / 4 or not _newton_tiling(
         sample, lanes, True
     ):
@@ -179,7 +184,7 @@ def _start_from_sample(problem: Problem, lanes: np.ndarray) -> bool:
     return True
 
 
-def _reach(problem: Problem) -> float:
+def reach(problem: Problem) -> float:
     """C·‖x‖² of a typical row: how much stiffer the losses are than the penalty."""
     return problem.C * (problem.data.shape.mean_square_norm + problem.bias**2)
 
@@ -189,12 +194,12 @@ def _single_precision_serves(problem: Problem) -> bool:
     shape = problem.data.shape
     in_range = 1e-6 < shape.largest < 1e6 and 1e-10 < problem.C * shape.heaviest < 1e10
     in_range &= 1e-6 < problem.unit < 1e6
-    return in_range and problem.tol > 1e-6 * (10 + _reach(problem) * shape.heaviest)
+    return in_range and problem.tol > 1e-6 * (10 + reach(problem) * shape.heaviest)
 
 
 def _expected_dual_passes(problem: Problem) -> float:
     """With more rows than features, passes grow with the reach."""
-    return 8 + 2 * _reach(problem) / max(problem.loss.softness() / 4, 0.5)
+    return 8 + 2 * reach(problem) / max(problem.loss.softness() / 4, 0.5)
 
 
 def _dual_pass_cycles(problem: Problem) -> float:

@@ -139,6 +139,10 @@ class Tile:
             self._viewed = block, viewed
         return viewed
 
+    def dual_width(self) -> int:
+        """How many dual variables a row has."""
+        return self.width
+
     def padded(self, values: np.ndarray) -> np.ndarray:
         padded = np.zeros(self.width, values.dtype)
         padded[: len(values)] = values

@@ -15,7 +15,7 @@ DUAL_LANES, NEWTON_LANES = 16, 8  # a cache line of float32, and of float64
 
 _SPARE_BYTES = 8  # for each feature: a column on its way to or from the answers
 _ORDER_BYTES = 24  # for each row: its places in the dual solver's lists, and its mark
-_NEWTON_VECTORS = 7  # weights, gradient, direction, three for conjugate gradients, the diagonal
+NEWTON_VECTORS = 7  # weights, gradient, direction, three for conjugate gradients, the diagonal
 
 
 class Tiling(NamedTuple):
@@ -32,7 +32,7 @@ def dual_size(shape: Shape, width: int, dtype: DTypeLike) -> JobSize:
 
 
 def newton_size(shape: Shape, width: int, threads: int, factored: bool) -> JobSize:
-    own = (_NEWTON_VECTORS + threads) * footprint((shape.features + 1) * width * 8)
+    own = (NEWTON_VECTORS + threads) * footprint((shape.features + 1) * width * 8)
     own += _SPARE_BYTES * shape.features + factored * hessian.hessian_bytes(shape, width, threads)
     return JobSize(own, width * (3 * 8 + factored * hessian.ROW_BYTES))
 
@@ -42,14 +42,17 @@ def deal(lanes: np.ndarray, widest: int, whole: int, threads: int) -> tuple[list
     count = -(-len(lanes) // widest)
     if len(lanes) > whole:
         count = min(len(lanes), count + -count % threads)
-    groups = [lanes[first::count] for first in range(count)]
+    if count > 2 * threads:  # enough to even out; a tile is as slow as its slowest lane
+        groups = np.array_split(lanes, count)
+    else:
+        groups = [lanes[first::count] for first in range(count)]
     return groups, 1 << (len(groups[0]) - 1).bit_length()
 
 
 def fit(
     problem: Problem, lanes: np.ndarray, widest: int, whole: int, size_of: Callable[[int], JobSize]
 ) -> Tiling | None:
-    """The widest tiles, of like work, with room to keep the threads busy; None if none fits."""
+    """The widest tiles, heaviest first, with room to keep the threads busy; None if none fits."""
     lanes = lanes[np.argsort(-problem.positive_share[lanes], kind="stable")]
     while widest:
         groups, width = deal(lanes, widest, min(whole, widest), problem.threads)

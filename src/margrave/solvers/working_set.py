@@ -80,7 +80,7 @@ class _InHand:
 
 class _Resident:
     def __init__(self, data: ResidentDataset, tile: Tile, repeats: bool) -> None:
-        self._state = data.state("duals", tile.width, tile.dtype)
+        self._state = data.state("duals", tile.dual_width(), tile.dtype)
         self._rows = _InHand(tile.view(data.block), self._state.read(data.block), repeats)
 
     def next_pass(self, descend: Descend, full: bool, learning: bool, slow: bool) -> Sweeps[None]:
@@ -97,7 +97,10 @@ class _PlainBlocks:
     """Block minimization as published (Yu, Hsieh, Chang and Lin, 2012)."""
 
     def __init__(self, data: Dataset, tile: Tile, inner_passes: int) -> None:
-        self._state, self._rows = data.state("duals", tile.width, tile.dtype), data.shape.rows
+        self._state, self._rows = (
+            data.state("duals", tile.dual_width(), tile.dtype),
+            data.shape.rows,
+        )
         self._inner_passes, self._view = inner_passes, tile.view
 
     def next_pass(self, descend: Descend, full: bool, learning: bool, slow: bool) -> Sweeps[None]:
@@ -148,7 +151,7 @@ class _Selection:
 
 class _Selective:
     def __init__(self, data: StreamedDataset, tile: Tile, repeats: bool) -> None:
-        width, dtype, self._view = tile.width, tile.dtype, tile.view
+        width, dtype, self._view = tile.dual_width(), tile.dtype, tile.view
         self._data, self._repeats, self._like = data, repeats, np.empty((0, width), dtype)
         self._duals, self._marks = data.state("duals", width, dtype), data.state("marks", 1, "u4")
         self._held: _InHand | None = None

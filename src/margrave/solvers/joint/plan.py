@@ -18,12 +18,11 @@ from margrave.solvers.joint.losses import CrammerSinger, Softmax
 from margrave.solvers.joint.primal import JointPrimal
 from margrave.solvers.joint.tile import ONLY_LANE, Layout
 from margrave.solvers.problem import Problem
-from margrave.solvers.tiling import dual_size
+from margrave.solvers.tiling import NEWTON_VECTORS, dual_size
 
 _LOSSES: dict[str, Any] = {"softmax": Softmax(), "crammer_singer": CrammerSinger()}
 _BINARY_LOSSES: dict[str, Any] = {"softmax": Logistic(), "crammer_singer": Hinge()}
 _PAIR_CYCLES = 3e5  # the calls for one pair of classes in a Hessian
-_NEWTON_VECTORS = 7  # weights, gradient, direction, three for conjugate gradients, the diagonal
 
 
 def resident_bytes(shape: Shape, lanes: int, options: Options, threads: int, spare: int) -> int:
@@ -35,7 +34,7 @@ def resident_bytes(shape: Shape, lanes: int, options: Options, threads: int, spa
     larger = _newton_size(shape, layout, loss, threads, False)
     if options.solver == "newton" or (options.solver == "auto" and larger.own < spare // 2):
         size = larger
-    sample = 8 * shape.entries // plan._SAMPLE_STRIDE
+    sample = 8 * shape.entries // plan.SAMPLE_STRIDE
     weights = size.own + layout.weight_bytes(shape, np.float32)
     return size.per_row * shape.rows + sample + max(weights, spare // 8)
 
@@ -77,7 +76,7 @@ def _scale_answers(problem: Problem, factor: float) -> None:
 def _solve_many_classes(problem: Problem, solver: str) -> str:
     factored, newton_cycles = _price_newton(problem)
     if solver == "dual" or (solver == "auto" and not _fits(problem, _size(problem, factored))):
-        _solve_dual(problem, Patience(np.inf if problem.most_passes else plan._DUAL_PATIENCE))
+        _solve_dual(problem, Patience(np.inf if problem.most_passes else plan.DUAL_PATIENCE))
         return "dual"
     patience = newton_cycles / _dual_pass_cycles(problem)
     if solver == "newton" or (factored and patience < _expected_dual_passes(problem)):
@@ -92,12 +91,12 @@ def _solve_many_classes(problem: Problem, solver: str) -> str:
 
 
 def _solve_dual(problem: Problem, patience: Patience) -> None:
-    dtype = plan._dual_type(problem)
+    dtype = plan.dual_type(problem)
 
     def job() -> Job:
         yield from JointDual(problem, dtype, patience).solve()
 
-    _run(problem, job(), plan._dual_size(problem, _layout(problem).lanes))
+    _run(problem, job(), plan.dual_job_size(problem, _layout(problem).lanes))
 
 
 def _solve_newton(problem: Problem, factored: bool, warm: bool) -> None:
@@ -115,7 +114,7 @@ def _solve_newton(problem: Problem, factored: bool, warm: bool) -> None:
 
 def _start_from_sample(problem: Problem) -> bool:
     shape = problem.data.shape
-    if shape.rows < 4 * plan._SAMPLE_STRIDE * max(shape.features, 100):
+    if shape.rows < 4 * plan.SAMPLE_STRIDE * max(shape.features, 100):
         return False
     sample = plan.sample_problem(problem)
     if sample.data.shape.rows > shape.rows / 4 or not _fits(sample, _size(sample, True)):
@@ -128,7 +127,7 @@ def _start_from_sample(problem: Problem) -> bool:
 def _run(problem: Problem, job: Job, size: JobSize) -> None:
     problem.data = _in_blocks_for(problem.data, size)
     if not _fits(problem, size):
-        raise plan._no_room(problem, size)
+        raise plan.no_room(problem, size)
     problem.data.run([job], size, problem.threads)
 
 
@@ -157,7 +156,7 @@ def _size(problem: Problem, factored: bool) -> JobSize:
 
 def _newton_size(shape: Shape, layout: Layout, loss: Any, threads: int, factored: bool) -> JobSize:
     parts = layout.parts(shape, threads)
-    own = (_NEWTON_VECTORS + parts) * layout.weight_bytes(shape, np.float64)
+    own = (NEWTON_VECTORS + parts) * layout.weight_bytes(shape, np.float64)
     own += factored * preconditioners.hessian_bytes(shape, layout.classes, parts)
     states = (2 + loss.has_kink()) * 8 * layout.lanes
     return JobSize(own, states + factored * parts * preconditioners.ROW_BYTES)
@@ -165,7 +164,7 @@ def _newton_size(shape: Shape, layout: Layout, loss: Any, threads: int, factored
 
 def _expected_dual_passes(problem: Problem) -> float:
     """Passes grow with the reach, which softmax spreads over its classes."""
-    reach = plan._reach(problem)
+    reach = plan.reach(problem)
     return 30 + 8 * reach if problem.loss.has_kink() else 5 + 2 * reach / _layout(problem).classes
 
 
@@ -186,7 +185,7 @@ def _price_newton(problem: Problem) -> tuple[bool, float]:
         + _PAIR_CYCLES * layout.classes**2 / 2
         + (layout.classes * (shape.features + 1)) ** 3 / 50
     )
-    products *= max(1, int(plan._reach(problem) ** 0.25 / 3))
+    products *= max(1, int(plan.reach(problem) ** 0.25 / 3))
     sweep /= layout.parts(shape, problem.threads)
     factored, iterative = sweeps * sweep + steps * hessian, products * sweep
     if factored < iterative and _fits(problem, _size(problem, True)):

@@ -79,6 +79,9 @@ class JointTile(Tile):
     def inner(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return np.einsum("il,il->l", first, second, dtype=np.float64)
 
+    def show(self, going_on: bool = True) -> None:
+        """Watchers of passes follow one lane for each class, which this tile does not have."""
+
     def load(self) -> None:
         weights, width = self.by_group(self.weights), self.layout.width
         for number in range(self.layout.classes):
