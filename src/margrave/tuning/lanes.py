@@ -78,7 +78,6 @@ def _pose(run: Run, loaded: TrainingSet, folds: int, values: list[float]) -> Pro
         one,
         positives=one.positives[lane],
         positive_share=one.positive_share[lane] + 1e-12 * lane,  # sorts a class's lanes together
-        kindred=True,
         answers=run.answers(features, len(lane), data.room // 4),
         C=max(values),
         labelling=Folded(one.labelling),
