@@ -25,12 +25,14 @@ if TYPE_CHECKING:
     from margrave.estimators.exact import LinearRegressor as LinearRegressor
     from margrave.estimators.online import OnlineClassifier as OnlineClassifier
     from margrave.estimators.sampled import SampledClassifier as SampledClassifier
+    from margrave.estimators.tuned import LinearClassifierCV as LinearClassifierCV
     from margrave.metrics import Evaluation
     from margrave.model import Certificate, Model, load
     from margrave.progress import Progress
     from margrave.rank_metrics import RankEvaluation
     from margrave.task_metrics import MultilabelEvaluation, RegressionEvaluation
     from margrave.training import train
+    from margrave.tuning import Tuning, tune
 
 __version__ = "0.1.0"
 # The estimators are left out, so that `import *` works without scikit-learn.
@@ -48,11 +50,13 @@ __all__ = [
     "RankEvaluation",
     "RegressionEvaluation",
     "StreamError",
+    "Tuning",
     "dump_svmlight",
     "load",
     "load_svmlight",
     "split",
     "train",
+    "tune",
 ]
 
 # Imported on first use, so that `import margrave` does not pay for NumPy.
@@ -60,6 +64,7 @@ _HOME_MODULES = {
     "Certificate": "model",
     "Evaluation": "metrics",
     "LinearClassifier": "estimators.exact",
+    "LinearClassifierCV": "estimators.tuned",
     "LinearRanker": "estimators.exact",
     "LinearRegressor": "estimators.exact",
     "Model": "model",
@@ -74,6 +79,8 @@ _HOME_MODULES = {
     "load_svmlight": "data.matrices",
     "split": "data.store.splitting",
     "train": "training",
+    "tune": "tuning",
+    "Tuning": "tuning",
 }
 
 

@@ -14,8 +14,10 @@ from margrave.data.labels import Classes, number_of
 from margrave.data.matrix_chunks import checked_grades, column_of
 from margrave.data.sources import is_paths
 from margrave.data.tags import translated
+from margrave.diagnostics import Diagnostics
 from margrave.errors import DataError, OptionError
 from margrave.metrics import Evaluation, Tally
+from margrave.model import has_probabilities
 from margrave.prediction import Reading, winners
 from margrave.task_metrics import (
     CUT_OFFS,
@@ -57,16 +59,22 @@ def evaluate(model: Model, data: Any, y: Any, **options: Any) -> Any:
 
 def _of_classifier(model: Model, data: Any, y: Any, how: Reading, **_: Any) -> Evaluation:
     tally, labels = Tally(model.classes.names), _FileLabels(model.classes)
+    diagnostics, probabilities = Diagnostics(model.classes.names), None
+    if has_probabilities(model.options):
+        probabilities = model.predictor.converter("probabilities")
     for batch in model.predictor.batches(data, how):
         if batch.chunk is None:
             truth, unseen = _match_array(model.classes, y, len(batch.scores))
         else:
             truth, unseen = labels.match(batch.chunk.labels, batch.spellings)
-        tally.add(truth, winners(batch.scores), batch.scores)
-        tally.add_unseen_labels(unseen)
+        tally.add(truth, predicted := winners(batch.scores), batch.scores)
+        tally.add_unseen_labels(Counter(unseen))
+        diagnostics.add(truth, predicted, unseen)
+        if probabilities:
+            diagnostics.add_probabilities(truth, probabilities(batch.scores))
         tally.add_values(*model.predictor.count_unseen_values(batch.rows))
     _check_rows(tally.rows)
-    return tally.result()
+    return replace(tally.result(), **diagnostics.fields())
 
 
 def _of_label_sets(
@@ -143,12 +151,12 @@ def _check_rows(rows: int) -> None:
         raise DataError("there are no rows to evaluate")
 
 
-def _match_array(classes: Classes, y: Any, rows: int) -> tuple[np.ndarray, Counter[str]]:
+def _match_array(classes: Classes, y: Any, rows: int) -> tuple[np.ndarray, list[str]]:
     """As `_FileLabels.match`."""
     truth = classes.match_array(y)
     if len(truth) != rows:
         raise DataError(f"the matrix has {rows} rows but y has {len(truth)} labels")
-    return truth, Counter(map(str, np.ravel(y)[truth < 0].tolist()))
+    return truth, list(map(str, np.ravel(y)[truth < 0].tolist()))
 
 
 class _FileLabels:
@@ -169,10 +177,10 @@ class _FileLabels:
             self._numbers = np.append(self._numbers, matches)
         return self._numbers
 
-    def match(self, labels: np.ndarray, spellings: list[str]) -> tuple[np.ndarray, Counter[str]]:
-        """Each row's class number or -1, and the rows of each label that training never saw."""
+    def match(self, labels: np.ndarray, spellings: list[str]) -> tuple[np.ndarray, list[str]]:
+        """Each row's class number or -1, and the labels of the rows with -1, unseen in training."""
         truth, known = self.numbers(spellings)[labels], len(self._classes)
-        unseen = Counter(self.unseen[number - known] for number in truth[truth >= known].tolist())
+        unseen = [self.unseen[number - known] for number in truth[truth >= known].tolist()]
         return np.where(truth < known, truth, -1), unseen
 
     def _number_unseen(self, spelling: str) -> int:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,9 +29,16 @@ class Evaluation:
     per_class: dict[str, ClassMetrics] = field(repr=False)
     unseen_labels: dict[str, int]  # rows by label, for labels that training never saw
     unseen_feature_share: float  # of the non-zero values, those whose id training never saw
+    log_loss: float | None = None  # for a model that gives probabilities
+    # Rows by true and predicted label. For bins of the likeliest class's probability: its mean,
+    # the share of rows where that class is right, and the rows.
+    confusion: dict[tuple[str, str], int] = field(default_factory=dict, repr=False)
+    reliability: list[tuple[float, float, int]] = field(default_factory=list, repr=False)
 
     def summary(self) -> dict[str, Any]:
-        return asdict(self)
+        figures = asdict(replace(self, confusion={}))
+        del figures["confusion"], figures["reliability"]
+        return figures
 
 
 class Tally:

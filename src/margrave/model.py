@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
+from margrave.calibration import Calibration
 from margrave.data.text.formats import TextFormat
 from margrave.errors import ModelError
 from margrave.options import JOINT_LOSSES, MOST_CROSS_BITS, PAIR_LOOPS, TASKS
@@ -106,6 +107,7 @@ class Model:
     state: State | None = None
     crosses: Crosses | None = None
     columns: tuple[str, ...] | None = None  # their names, if the training data had any
+    calibration: Calibration | None = None
 
     @classmethod
     def ranker(cls, *parts: Any) -> Model:
@@ -164,7 +166,7 @@ class Model:
         return scores if self.classes else scores[:, 0]
 
     def probabilities(self, data: Any, **reading: Unpack[Reading]) -> np.ndarray:
-        """A logistic or softmax model's probabilities as [rows, classes].
+        """A logistic, softmax or calibrated model's probabilities as [rows, classes].
 
         Each row sums to one, except in a multi-label model, whose labels are independent.
         """
@@ -221,6 +223,8 @@ class Model:
         packed = set(parts) if mostly_zeros else set()
         if self.columns is not None:
             header["columns"] = self.columns
+        if self.calibration:
+            header["calibration"] = self.calibration.to_json()
         if self.crosses:
             header["crosses"] = self.crosses._asdict()
         if state and self.state:
@@ -334,7 +338,8 @@ def _assemble(header: dict[str, Any], parts: dict[str, np.ndarray]) -> Model:
     columns = tuple(map(str, header["columns"])) if "columns" in header else None
     if columns is not None and len(columns) != width:
         raise ValueError("the names of the columns do not suit the width")
-    extras = text_format, state, crosses, columns
+    calibration = Calibration.from_json(header.get("calibration"), len(classes))
+    extras = text_format, state, crosses, columns, calibration
     model = Model(classes, width, ids, weights, bias, options, certificate, *extras)
     if model.task != task:
         raise ValueError("the options do not suit the task")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from margrave.calibration import normalised_sigmoids, softmax
 from margrave.data import frames
 from margrave.data.arrays import as_rows
 from margrave.data.features import IdTable
@@ -20,7 +21,7 @@ from margrave.errors import DataError, ModelError, OptionError
 from margrave.kernels.best import best_classes
 from margrave.kernels.rows import DenseRows, Rows
 from margrave.kernels.scoring import Scorer
-from margrave.options import PAIR_LOOPS
+from margrave.model import has_probabilities
 from margrave.threads import available_cores
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class Predictor:
         self._task, self._options, self._crossed = model.task, model.options, model.crosses
         self._columns = model.columns
         self._by_id = bool(model.crosses) or _is_by_id(model.width, len(model.ids))
-        self._scorer = self._scorer_of(model)
+        self._scorer, self._calibration = self._scorer_of(model), model.calibration
 
     def _scorer_of(self, model: Model) -> Scorer:
         weights = model.weights
@@ -109,9 +110,11 @@ class Predictor:
             return np.asarray
         if self._task == "multilabel":
             return _OF_LABEL_SETS[output]
-        if output == "probabilities" and self._options.get("loss") == "softmax":
-            return _softmax
-        return _OF_CLASSES[output]
+        if output != "probabilities":
+            return _OF_CLASSES[output]
+        if calibration := self._calibration:
+            return lambda scores: calibration.probabilities(per_class(scores))
+        return probabilities_of(self._options.get("loss"))
 
     def top(self, data: Any, k: int, **reading: Any) -> np.ndarray:
         """The numbers of each row's k best classes."""
@@ -150,12 +153,12 @@ class Predictor:
 
     def _check_probabilities(self) -> None:
         loss, solver, loop = map(self._options.get, ("loss", "solver", "loop"))
-        sampled = solver in ("logreg", "logreg-pegasos") and loop not in PAIR_LOOPS
-        if self._task in NUMERIC_TASKS or not (sampled or loss in ("logistic", "softmax")):
+        if not has_probabilities(self._options):
+            remedy = ", or train with --calibrate" * (self._task == "classify")
             kind = "a ranker" if self._task == "rank" else loss or f"{solver} with the loop {loop}"
             raise ModelError(
                 "probabilities need a model trained with the logistic loss or softmax, "
-                f"not {kind}; ask for scores instead"
+                f"not {kind}; ask for scores instead{remedy}"
             )
 
     def _of_files(self, paths: Any, how: Reading, wanted: dict[str, Any]) -> Iterator[Batch]:
@@ -262,28 +265,21 @@ def winners(scores: np.ndarray) -> np.ndarray:
     return (scores[:, 0] > 0).astype(np.intp) if scores.shape[1] == 1 else scores.argmax(axis=1)
 
 
-def _per_class(scores: np.ndarray) -> np.ndarray:
+def per_class(scores: np.ndarray) -> np.ndarray:
     return np.hstack([0 - scores, scores]) if scores.shape[1] == 1 else scores
 
 
 def _probabilities(scores: np.ndarray) -> np.ndarray:
-    """Each class's sigmoid, scaled to sum to one, as in LIBLINEAR.
+    return normalised_sigmoids(per_class(scores))
 
-    1/(eᵐ + eᵐ⁻ˢ) is the sigmoid of s times e⁻ᵐ. Taking m = min(best score, 0) keeps a row's sum
-    from underflowing when every score is far below zero.
-    """
-    scores = _per_class(scores)
-    shift = np.minimum(scores.max(axis=1, keepdims=True), 0)
-    with np.errstate(over="ignore", under="ignore"):
-        sigmoids = 1 / (np.exp(shift) + np.exp(shift - scores))
-        return sigmoids / sigmoids.sum(axis=1, keepdims=True)
+
+def probabilities_of(loss: str | None) -> Callable[[np.ndarray], np.ndarray]:
+    """What makes probabilities of the scores of a classifier that has no calibration."""
+    return _softmax if loss == "softmax" else _probabilities
 
 
 def _softmax(scores: np.ndarray) -> np.ndarray:
-    scores = _per_class(scores)
-    with np.errstate(under="ignore"):
-        powers = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return powers / powers.sum(axis=1, keepdims=True)
+    return softmax(per_class(scores).copy())[0]
 
 
 def _sigmoids(scores: np.ndarray) -> np.ndarray:
@@ -298,8 +294,7 @@ def _indicator(scores: np.ndarray) -> np.ndarray:
 _Converters = dict[Output, Callable[[np.ndarray], np.ndarray]]
 _OF_CLASSES: _Converters = {
     "classes": winners,
-    "scores": _per_class,
-    "probabilities": _probabilities,
+    "scores": per_class,
 }
 _OF_LABEL_SETS: _Converters = {
     "classes": _indicator,

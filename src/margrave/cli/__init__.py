@@ -21,6 +21,7 @@ from margrave.cli.predict import predict
 from margrave.cli.sofia import sofia
 from margrave.cli.split import split
 from margrave.cli.train import train
+from margrave.cli.tune import tune
 from margrave.errors import MargraveError, OptionError
 
 
@@ -45,7 +46,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, predict, evaluate, compare, inspect, split, export, liblinear, sofia],
+    commands=[train, tune, predict, evaluate, compare, inspect, split, export, liblinear, sofia],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="margrave")

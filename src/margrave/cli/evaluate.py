@@ -27,15 +27,22 @@ from margrave.options import EMPTY_QUERIES, GAINS
     type=click.Choice(EMPTY_QUERIES),
     help="rank: how a query without a relevant row counts.  [default: zero]",
 )
+@click.option("--report", metavar="FILE", help="classify: write an HTML page with charts.")
 @common.per_file_qids_option
 @common.reading_options
 @common.json_option
 @common.quiet_option
 def evaluate(
-    model_path: str, data: tuple[str, ...], as_json: bool, quiet: bool, **options: Any
+    model_path: str,
+    data: tuple[str, ...],
+    report: str | None,
+    as_json: bool,
+    quiet: bool,
+    **options: Any,
 ) -> None:
     """Print MODEL's accuracy, macro-F1, per-class table and, for two classes, AUC on DATA.
 
+    A model with probabilities adds log loss.
     Labels unseen in training count as errors. For a ranker, print NDCG, MAP, MRR and pair accuracy;
     for a multi-label model, micro- and macro-F1 and precision at k; for a regressor, RMSE, MAE, R².
 
@@ -49,9 +56,13 @@ def evaluate(
     from margrave.model import load
 
     model = load(model_path, state=False)
+    if report is not None:
+        _check_report(report, model.task, model_path, data)
     with showing_progress(quiet) as progress:
         given = {name: value for name, value in options.items() if value}
         result: Any = model.evaluate(data, progress=progress, **given)
+    if report is not None:
+        _write_report(report, result, model_path, data)
     if as_json:
         print_json(result.summary())
         return
@@ -64,3 +75,24 @@ def evaluate(
     )
     kind = "Label" if model.task == "multilabel" else "Class"
     print_table((kind, "Precision", "Recall", "F1", "Rows"), lines, numeric=True)
+
+
+def _check_report(path: str, task: str, model_path: str, data: tuple[str, ...]) -> None:
+    from margrave import report
+    from margrave.data.sources import expand
+    from margrave.files import is_standard_output
+
+    if task != "classify":
+        raise click.UsageError(f"--report is for the task classify, and this model's is {task}")
+    if is_standard_output(path):
+        raise click.UsageError("the report and the results cannot share standard output")
+    report.check(path, [model_path, *expand(data)])
+
+
+def _write_report(path: str, result: Any, model_path: str, data: tuple[str, ...]) -> None:
+    from margrave import report
+    from margrave.report.evaluation import evaluation_page
+
+    names = click.format_filename(model_path), " ".join(map(click.format_filename, data))
+    facts = {} if result.log_loss is None else {"Log loss": f"{result.log_loss:.4f}"}
+    report.write(path, evaluation_page(*names, result, result.confusion, result.reliability, facts))

@@ -119,9 +119,10 @@ def _multilabel_lines(result: MultilabelEvaluation) -> list[str]:
 
 def _classifying_lines(result: Evaluation) -> list[str]:
     auc = "" if result.auc is None else f", AUC {result.auc:.4f}"
+    loss = "" if result.log_loss is None else f", log loss {result.log_loss:.4f}"
     return [
         f"Tested on {counted(result.rows, 'row', 'rows')}: "
-        f"accuracy {result.accuracy:.2%}, macro-F1 {result.macro_f1:.4f}{auc}"
+        f"accuracy {result.accuracy:.2%}, macro-F1 {result.macro_f1:.4f}{auc}{loss}"
     ]
 
 

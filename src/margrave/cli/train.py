@@ -82,7 +82,7 @@ def train(
     from margrave.files import is_standard_output
     from margrave.training import Run, carry_out
 
-    _check_files((*data, weights), (test, validation), output)
+    check_files((*data, weights), (test, validation), output)
     source_of = click.get_current_context().get_parameter_source
     given = {k: value for k, value in options.items() if source_of(k) != ParameterSource.DEFAULT}
     model_on_stdout = is_standard_output(output)
@@ -169,7 +169,7 @@ def _rescuing(output: str) -> Iterator[None]:
         raise DataError(f"{error}; what was learned before it is in {name}") from None
 
 
-def _check_files(first: tuple[str | None, ...], later: tuple[str | None, ...], output: str) -> None:
+def check_files(first: tuple[str | None, ...], later: tuple[str | None, ...], output: str) -> None:
     """Refuse now what would otherwise fail only after the work is done."""
     from margrave.data.sources import Stream, expand
     from margrave.files import check_output

@@ -138,7 +138,10 @@ def _solve_dual(
     settings = tiling.width, dual_type(problem), patience, inner_passes
 
     def job(group: np.ndarray) -> Job:
-        yield from DualTile(problem, group, *settings).solve()
+        tile = DualTile(problem, group, *settings)
+        if problem.prepare and not problem.warm:
+            problem.prepare(tile)
+        yield from tile.solve()
 
     problem.data.run(list(map(job, tiling.groups)), tiling.size, problem.threads)
 

@@ -1,6 +1,6 @@
 """The problem that solvers share, the lanes that they work on, and the answer that they fill in."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -67,6 +67,7 @@ class Problem:
     parameters: tuple[np.ndarray, ...] = ()  # further ones for the labelling, each by lane
     unit: float = 1.0  # a typical |margin| at w = 0
     warm: bool = False  # the answers hold weights to start from
+    prepare: Callable[[Any], None] | None = None  # may give a new tile of dual descent a start
 
     objectives: np.ndarray = field(init=False)  # of the answers
     bounds: np.ndarray = field(init=False)  # dual values: no weights do better

@@ -64,6 +64,10 @@ def _train(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Model:
         from margrave.training import shuffled
 
         return shuffled.train(run, data, y, weights)
+    if run.options.calibrate:
+        from margrave.tuning import calibrating
+
+        return calibrating.train(run, data, y, weights)
     from margrave.training import exact
 
     return exact.train(run, data, y, weights)

@@ -31,14 +31,14 @@ def train(run: Run, data: Any, y: Any, weights: Any) -> Model:
     return fit(run, load(run, data, y, weights))
 
 
-def load(run: Run, data: Any, y: Any, weights: Any) -> TrainingSet:
-    """The rows, in memory if solving has room beside them."""
+def load(run: Run, data: Any, y: Any, weights: Any, row_bytes: int = 0) -> TrainingSet:
+    """The rows, in memory if solving has room beside them and the caller's `row_bytes`."""
 
     def resident_bytes(shape: Shape, classes: int) -> int:
         lanes = lane_count(classes, run.options.task)
         planner = _planner(run.options)
         size = planner.resident_bytes(shape, lanes, run.options, run.threads, run.budget.spare)
-        return size + copy_bytes(shape) * bool(run.options.scale)
+        return size + copy_bytes(shape) * bool(run.options.scale) + row_bytes * shape.rows
 
     return run.load(data, y, weights, resident_bytes)
 
@@ -49,13 +49,23 @@ def fit(run: Run, loaded: TrainingSet) -> Model:
     if options.scale:
         view, scaling = scaled(loaded.data, options.scale, options.bias, run.threads)
         loaded = loaded._replace(data=view)
-    rows, room, problem = loaded.data, loaded.data.room, pose_lanes(run, loaded)
+    problem = pose_lanes(run, loaded)
     if run.start:
         check_start(run.start, loaded.weighting.classes, options.task)
         start_from(run.start, loaded.columns, problem, scaling)
+    solver = solve(run, problem)
+    certificate = certify(run, problem, solver, not isinstance(loaded.data, ResidentDataset), {})
+    known = loaded.weighting.classes, loaded.width, loaded.columns.ids
+    found = model_weights(problem, scaling)
+    return Model(*known, *found, options.recorded(), certificate, loaded.text_format)
+
+
+def solve(run: Run, problem: Problem) -> str:
+    """Fill in the problem's answers. Returns the names of the solvers that worked on it."""
+    options, rows, room = run.options, problem.data, problem.data.room
     rows.room -= problem.answers.resident_bytes
     try:
-        solver = _planner(options).solve(problem, options)
+        return _planner(options).solve(problem, options)
     except plan.NoRoom as lack:
         what = "so few blocks" if options.blocks else "solving even one class"
         if options.loss in JOINT_LOSSES:
@@ -64,10 +74,6 @@ def fit(run: Run, loaded: TrainingSet) -> Model:
         raise run.budget.refusal(needed, what) from None
     finally:
         rows.room = room
-    certificate = certify(run, problem, solver, not isinstance(rows, ResidentDataset), {})
-    known = loaded.weighting.classes, loaded.width, loaded.columns.ids
-    found = model_weights(problem, scaling)
-    return Model(*known, *found, options.recorded(), certificate, loaded.text_format)
 
 
 def _planner(options: Options) -> Any:

@@ -1,12 +1,13 @@
 """Training sets whose blocks hold whole queries: one block in memory, or many on disk."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from margrave.data.dataset import Job, JobSize, ResidentState, RowState, Shape, digest_of
+from margrave.data.dataset import Change, Job, JobSize, ResidentState, RowState, Shape, digest_of
 from margrave.data.disk import Disk, File
 from margrave.data.queries.index import QueryBlock, QueryIndex
 from margrave.kernels.memory import mapped
@@ -21,7 +22,18 @@ def _arrays(block: QueryBlock) -> list[np.ndarray]:
     return [block.grades, block.weights, *block.by_query, *block.rows]
 
 
-class ResidentQueries:
+class _Viewable:
+    def viewed(self: Any, change: Change) -> Any:
+        """The same rows with each block changed, as `Dataset.viewed` gives them."""
+        view = copy(self)
+        view.blocks = lambda with_rows: (
+            change(block, np.arange(block.first, block.first + block.length))
+            for block in self.blocks(with_rows)
+        )
+        return view
+
+
+class ResidentQueries(_Viewable):
     """Jobs run one after another; each uses the threads within a block."""
 
     def __init__(self, block: QueryBlock, shape: Shape) -> None:
@@ -59,7 +71,7 @@ class _Shelved(NamedTuple):
         return QueryBlock(self.first, len(grades), grades, weights, *parts)
 
 
-class StoredQueries:
+class StoredQueries(_Viewable):
     """A thread reads the next block while the last is in use, and as many as fit are kept."""
 
     shape: Shape  # whoever adds the blocks sets it
