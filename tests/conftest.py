@@ -10,6 +10,14 @@ from click.testing import CliRunner
 ROOT = Path(__file__).resolve().parent.parent
 
 
+@pytest.fixture(scope="session", autouse=True)
+def lasting_compiler():
+    """A compiler that stays between tests need not import Numba and type its helpers again."""
+    from margrave.kernels import compile_client
+
+    compile_client._IDLE_SECONDS = 600
+
+
 @pytest.fixture(scope="session")
 def shared() -> Path:
     """The folder of real data sets and other programs' files, beside the repository."""

@@ -67,6 +67,17 @@ def test_streamed_rows_are_scaled_alike(layout, solver):
     assert np.mean(model.predict(X) == train(X, y, scale="standard", C=0.01).predict(X)) > 0.99
 
 
+@pytest.mark.parametrize("memory", [None, "96M"])
+def test_a_ranker_is_scaled(memory):
+    X, y = clouds("mixed")
+    X, qid = X * 10.0 ** (np.arange(60) % 7 - 3), np.arange(len(y)) // 10
+    scaled = StandardScaler(with_mean=False).fit_transform(X.tocsr())
+    model = train(X.tocsc(), y, qid=qid, scale="standard", memory=memory, tol=1e-6)
+    assert model.certificate.out_of_core == bool(memory)
+    expected = train(scaled, y, qid=qid, tol=1e-6).scores(scaled)
+    np.testing.assert_allclose(model.scores(X), expected, atol=2e-3)
+
+
 def test_the_command_scales(cli, tmp_path):
     X, y = unscaled()
     path, model = write_svmlight(tmp_path / "rows", X, y), tmp_path / "model"

@@ -145,11 +145,7 @@ class Predictor:
 
     @property
     def has_probabilities(self) -> bool:
-        try:
-            self._check_probabilities()
-        except ModelError:
-            return False
-        return True
+        return has_probabilities(self._options)
 
     def _check_probabilities(self) -> None:
         loss, solver, loop = map(self._options.get, ("loss", "solver", "loop"))

@@ -212,5 +212,5 @@ class DualTile(Tile):
         self, block: Block, order: np.ndarray, sweeps: int, key: int, duals: np.ndarray,
         sums: np.ndarray, hot: np.ndarray, counts: np.ndarray,
     ) -> None:  # fmt: skip
-        arrays = map(vectors, (self.controls, self.weights, duals, sums))
-        descent.descend(block, order, sweeps, key, self.stretch, self.terms, *arrays, hot, counts)
+        arrays = *map(vectors, (self.controls, self.weights, duals, sums)), hot, counts
+        descent.descend(block, order, sweeps, key, self.stretch, self.terms, *arrays)

@@ -23,13 +23,18 @@ def _arrays(block: QueryBlock) -> list[np.ndarray]:
 
 
 class _Viewable:
-    def viewed(self: Any, change: Change) -> Any:
+    def viewed(self: Any, change: Change, copies: bool = False) -> Any:
         """The same rows with each block changed, as `Dataset.viewed` gives them."""
+
+        def blocks(with_rows: bool) -> Iterator[QueryBlock]:
+            for block in self.blocks(with_rows):
+                numbers = np.arange(block.first, block.first + block.length)
+                yield change(block, numbers) if with_rows or not copies else block
+
+        if copies and isinstance(self, ResidentQueries):
+            return ResidentQueries(next(blocks(True)), self.shape)
         view = copy(self)
-        view.blocks = lambda with_rows: (
-            change(block, np.arange(block.first, block.first + block.length))
-            for block in self.blocks(with_rows)
-        )
+        view.blocks = blocks
         return view
 
 

@@ -75,7 +75,7 @@ class QueryLoader:
             rows, width = as_rows(matrix, threads)
             given = all_weights(weights, count)
             rows, columns = compact(rows, width, threads)
-            if self._fits(conversion_bytes(matrix), count, columns.features):
+            if self._fits(conversion_bytes(matrix), rows, columns.features):
                 whole = Chunk(rows, y, qid, width, given, grades=checked_grades(y))
                 return self._resident(rows, self._records(whole, 0), columns, width)
             del rows, given, columns
@@ -96,7 +96,7 @@ class QueryLoader:
         features = len(intake.numbering)
         if intake.ended:
             rows = in_best_layout(held.rows, features, budget.spare * 7 // 8, _HELD_ROW_BYTES)
-            if rows is not None and self._fits(entry_bytes(rows), len(held), features):
+            if rows is not None and self._fits(entry_bytes(rows), rows, features):
                 records, held = [held.qids], None
                 columns = Columns.of_numbered(intake.numbering.ids)
                 return self._resident(rows, records.pop(), columns, intake.numbering.width)
@@ -137,9 +137,10 @@ class QueryLoader:
     def _feature_bytes(self, features: int) -> int:
         return COLUMN_BYTES * features + self.solver_size(features).own
 
-    def _fits(self, size: int, rows: int, features: int) -> bool:
-        size += self._row_bytes * rows + self._feature_bytes(features)
-        return size <= self.loader.budget.spare and rows < 2**31
+    def _fits(self, size: int, rows: Rows, features: int) -> bool:
+        size += self._row_bytes * rows.size() + self._feature_bytes(features)
+        size += entry_bytes(rows) * bool(self.loader.options.scale)
+        return size <= self.loader.budget.spare and rows.size() < 2**31
 
     def _block(self, first: int, rows: Rows, records: np.ndarray) -> QueryBlock:
         if self._spread:
@@ -162,7 +163,7 @@ class QueryLoader:
         dense = looks_dense(count, entries, features)
         # A block's entries are in memory twice: as it is made dense, and as the next is read.
         sizes = np.maximum(8 * partition.entries, 4 * features * dense * partition.rows)
-        costs = 2 * sizes + self._row_bytes * partition.rows
+        costs = (4 if self.loader.options.scale else 2) * sizes + self._row_bytes * partition.rows
         room = self._room_for_blocks(features, costs, partition.rows)
         most = min(room if self.sampled else room // _SMALL_BLOCKS, self._row_bytes * (2**31 - 1))
         data, first = StoredQueries(self.loader.disk), 0
