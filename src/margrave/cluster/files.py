@@ -93,7 +93,8 @@ def naming_lines(sources: Sequence[str]) -> Iterator[None]:
 
 def absolute(paths: Any) -> list[str]:
     """Paths that mean the same in a worker's folder."""
-    names = list(map(os.fspath, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    given: Any = [paths] if isinstance(paths, str | os.PathLike) else paths
+    names = [os.fspath(path) for path in given]
     if STANDARD_INPUT in names:
         raise OptionError("workers cannot read standard input; give a cluster files or URLs")
     return [n if "://" in n else os.path.abspath(os.path.expanduser(n)) for n in names]  # noqa: PTH100, PTH111
