@@ -104,11 +104,10 @@ def against_search(space: Workspace, name: str, args: Any) -> tuple[list[str], f
     return line, ratio, theirs.result is None
 
 
-def against_liblinear(space: Workspace, name: str) -> list[str]:
+def against_liblinear(space: Workspace, name: str, budget: float) -> list[str]:
     file, model = datasets.svmlight_file(space, name), space.output("tuned.model")
     tune = [sys.executable, "-m", "margrave", "tune", file, "-o", model, "-q", "--threads", CORES]
-    tries = 3 if file.stat().st_size < 5e6 else 1
-    ours = min((command(list(map(str, tune))) for _ in range(tries)), key=lambda run: run.seconds)
+    ours = repeated(partial(command, list(map(str, tune))), budget)
     limit = max(10, 1.25 * OVER_LIBLINEAR * ours.seconds)
     theirs = command([LIBLINEAR_COMMAND, "-C", "-s", "2", "-B", "1", file], limit)
     ratio = theirs.seconds / ours.seconds
@@ -152,7 +151,7 @@ def main() -> None:
         title = "Five folds, ten values of C and the refit against GridSearchCV(LinearSVC)"
         show(report.table(title, [*header, "Speed", "Scores differ by", "Target"], [*lines, last]))
     if "liblinear" in args.suite:
-        rows = [against_liblinear(space, name) for name in args.set]
+        rows = [against_liblinear(space, name, args.budget) for name in args.set]
         title = "`margrave tune` against LIBLINEAR's `-C`, which has one thread, as whole commands"
         show(report.table(title, [*header, "Speed", "Target"], rows))
     if "calibrate" in args.suite:

@@ -8,6 +8,7 @@ checks = pytest.importorskip("sklearn.utils.estimator_checks")
 
 ESTIMATORS = [
     margrave.LinearClassifier(),
+    margrave.LinearClassifierCV([1.0], cv=2),
     margrave.OnlineClassifier(),
     margrave.SampledClassifier(iterations=5000),
     margrave.LinearRanker(),
@@ -17,6 +18,7 @@ INEXACT = "the check wants 7 digits of scores; training stops at tol, and weight
 RANDOM = "repeating rows changes the order of the steps, so the models agree only on average"
 WEIGHTS_DIFFER = {
     "LinearClassifier": INEXACT,
+    "LinearClassifierCV": INEXACT,
     "LinearRegressor": INEXACT,
     "OnlineClassifier": RANDOM,
     "SampledClassifier": RANDOM,
