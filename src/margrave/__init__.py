@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from margrave.errors import (
+    ClusterError,
     ConvergenceWarning,
     DataError,
     MargraveError,
@@ -38,6 +39,7 @@ __version__ = "0.1.0"
 # The estimators are left out, so that `import *` works without scikit-learn.
 __all__ = [
     "Certificate",
+    "ClusterError",
     "ConvergenceWarning",
     "DataError",
     "Evaluation",

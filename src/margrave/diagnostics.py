@@ -1,7 +1,7 @@
 """What `evaluate` finds beyond the counts by class: confusions, log loss and reliability."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,12 @@ class Diagnostics:
         confidence = np.nan_to_num(probabilities[np.arange(len(truth)), likeliest])
         bins = np.minimum(confidence * _BINS, _BINS - 1).astype(np.intp)
         self._bins += [np.bincount(bins, x, _BINS) for x in (confidence, likeliest == truth, None)]
+
+    def merge(self, other: "Diagnostics", spellings: Mapping[str, str]) -> None:
+        """As `Tally.merge`."""
+        self._loss, self._bins = self._loss + other._loss, self._bins + other._bins
+        for (label, predicted), rows in other._confusion.items():
+            self._confusion[spellings.get(label, label), predicted] += rows
 
     def fields(self) -> dict[str, Any]:
         """Those of an `Evaluation`."""

@@ -25,5 +25,9 @@ class OptionError(MargraveError, ValueError):
     """An option has a value that cannot work."""
 
 
+class ClusterError(MargraveError):
+    """A cluster cannot be reached, or is not fit to do the work."""
+
+
 class ConvergenceWarning(UserWarning):
     """Training stopped before every class reached the tolerance."""

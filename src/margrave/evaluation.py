@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,14 +16,12 @@ from margrave.data.sources import is_paths
 from margrave.data.tags import translated
 from margrave.diagnostics import Diagnostics
 from margrave.errors import DataError, OptionError
-from margrave.metrics import Evaluation, Tally
+from margrave.metrics import Tally
 from margrave.model import has_probabilities
 from margrave.prediction import Reading, winners
 from margrave.task_metrics import (
     CUT_OFFS,
     LabelSetTally,
-    MultilabelEvaluation,
-    RegressionEvaluation,
     ResidualTally,
 )
 
@@ -49,19 +47,58 @@ def evaluate(model: Model, data: Any, y: Any, **options: Any) -> Any:
             takers = "a ranker" + " or a multi-label model" * (name == "k")
             kind = "regressor" if model.task == "regress" else "classifier"
             raise OptionError(f"{name} applies to {takers}, and this model is a {kind}")
-    measures: dict[str, Any] = {
-        "rank": _of_ranker,
-        "multilabel": _of_label_sets,
-        "regress": _of_regressor,
-    }
+    if how.cluster is not None:
+        from margrave.cluster import scoring
+
+        return scoring.measure(model, data, y, how, options).result()
+    if model.task == "rank":
+        return _of_ranker(model, data, y, how, **options)
+    return measured(model, data, y, how, **options).result()
+
+
+class Measured(NamedTuple):
+    """The counts of some rows, to which those of later rows can be added."""
+
+    tally: Any
+    labels: _FileLabels
+    values: np.ndarray  # the non-zeros, and those of unseen ids
+    diagnostics: Any = None  # of a classifier
+
+    def merged(self, later: Measured) -> Measured:
+        known, theirs = len(self.labels.classes), later.labels.unseen
+        numbers = [self.labels.number_unseen(name) for name in theirs]
+        if isinstance(self.tally, Tally):
+            ours = (self.labels.unseen[number - known] for number in numbers)
+            spellings = dict(zip(theirs, ours, strict=True))
+            self.tally.merge(later.tally, spellings)
+            self.diagnostics.merge(later.diagnostics, spellings)
+        elif isinstance(self.tally, LabelSetTally):
+            self.tally.merge(later.tally, [*range(known), *numbers])
+        else:
+            self.tally.merge(later.tally)
+        return self._replace(values=self.values + later.values)
+
+    def result(self) -> Any:
+        _check_rows(self.tally.rows)
+        if isinstance(self.tally, Tally):
+            self.tally.add_values(*self.values.tolist())
+            return replace(self.tally.result(), **self.diagnostics.fields())
+        unseen = [self.labels.unseen] if isinstance(self.tally, LabelSetTally) else []
+        return self.tally.result(*unseen, _unseen_share(self.values))
+
+
+def measured(model: Model, data: Any, y: Any, how: Reading, **options: Any) -> Measured:
+    """The counts of a model that is not a ranker."""
+    measures: dict[str, Any] = {"multilabel": _of_label_sets, "regress": _of_regressor}
     return measures.get(model.task, _of_classifier)(model, data, y, how, **options)
 
 
-def _of_classifier(model: Model, data: Any, y: Any, how: Reading, **_: Any) -> Evaluation:
+def _of_classifier(model: Model, data: Any, y: Any, how: Reading, **_: Any) -> Measured:
     tally, labels = Tally(model.classes.names), _FileLabels(model.classes)
     diagnostics, probabilities = Diagnostics(model.classes.names), None
     if has_probabilities(model.options):
         probabilities = model.predictor.converter("probabilities")
+    values = np.zeros(2, np.int64)
     for batch in model.predictor.batches(data, how):
         if batch.chunk is None:
             truth, unseen = _match_array(model.classes, y, len(batch.scores))
@@ -72,14 +109,11 @@ def _of_classifier(model: Model, data: Any, y: Any, how: Reading, **_: Any) -> E
         diagnostics.add(truth, predicted, unseen)
         if probabilities:
             diagnostics.add_probabilities(truth, probabilities(batch.scores))
-        tally.add_values(*model.predictor.count_unseen_values(batch.rows))
-    _check_rows(tally.rows)
-    return replace(tally.result(), **diagnostics.fields())
+        values += model.predictor.count_unseen_values(batch.rows)
+    return Measured(tally, labels, values, diagnostics)
 
 
-def _of_label_sets(
-    model: Model, data: Any, y: Any, how: Reading, k: Any = CUT_OFFS
-) -> MultilabelEvaluation:
+def _of_label_sets(model: Model, data: Any, y: Any, how: Reading, k: Any = CUT_OFFS) -> Measured:
     tally, labels = LabelSetTally(model.classes.names, k), _FileLabels(model.classes)
     values = np.zeros(2, np.int64)
     for rows, scores, chunk, spellings in model.predictor.batches(data, how, multilabel=True):
@@ -97,11 +131,10 @@ def _of_label_sets(
             tags = translated(chunk.tags, labels.numbers(spellings))
         tally.add(tags, scores)
         values += model.predictor.count_unseen_values(rows)
-    _check_rows(tally.rows)
-    return tally.result(labels.unseen, _unseen_share(values))
+    return Measured(tally, labels, values)
 
 
-def _of_regressor(model: Model, data: Any, y: Any, how: Reading) -> RegressionEvaluation:
+def _of_regressor(model: Model, data: Any, y: Any, how: Reading) -> Measured:
     tally, values = ResidualTally(), np.zeros(2, np.int64)
     for rows, scores, chunk, _ in model.predictor.batches(data, how, grades=True):
         targets = (
@@ -110,8 +143,7 @@ def _of_regressor(model: Model, data: Any, y: Any, how: Reading) -> RegressionEv
         assert targets is not None
         tally.add(targets, scores[:, 0])
         values += model.predictor.count_unseen_values(rows)
-    _check_rows(tally.rows)
-    return tally.result(_unseen_share(values))
+    return Measured(tally, _FileLabels(model.classes), values)
 
 
 def _of_ranker(
@@ -163,7 +195,7 @@ class _FileLabels:
     """Matches the labels of a file with a model's classes, as new spellings turn up."""
 
     def __init__(self, classes: Classes) -> None:
-        self._classes = classes
+        self.classes = classes
         self._numbers = np.empty(0, np.int32)
         self._unseen_numbers: dict[object, int] = {}
         self.unseen: list[str] = []  # the labels that training never saw, as first spelled
@@ -171,22 +203,22 @@ class _FileLabels:
     def numbers(self, spellings: Sequence[str]) -> np.ndarray:
         """The class of each spelling. Unseen labels are numbered on from the last class."""
         if new := spellings[len(self._numbers) :]:
-            matches = self._classes.match_spellings(new)
+            matches = self.classes.match_spellings(new)
             for at in np.flatnonzero(matches < 0).tolist():
-                matches[at] = self._number_unseen(new[at])
+                matches[at] = self.number_unseen(new[at])
             self._numbers = np.append(self._numbers, matches)
         return self._numbers
 
     def match(self, labels: np.ndarray, spellings: list[str]) -> tuple[np.ndarray, list[str]]:
         """Each row's class number or -1, and the labels of the rows with -1, unseen in training."""
-        truth, known = self.numbers(spellings)[labels], len(self._classes)
+        truth, known = self.numbers(spellings)[labels], len(self.classes)
         unseen = [self.unseen[number - known] for number in truth[truth >= known].tolist()]
         return np.where(truth < known, truth, -1), unseen
 
-    def _number_unseen(self, spelling: str) -> int:
-        number = None if self._classes.values.dtype.kind == "U" else number_of(spelling)
+    def number_unseen(self, spelling: str) -> int:
+        number = None if self.classes.values.dtype.kind == "U" else number_of(spelling)
         key = spelling if number is None else number
         if key not in self._unseen_numbers:
-            self._unseen_numbers[key] = len(self._classes) + len(self.unseen)
+            self._unseen_numbers[key] = len(self.classes) + len(self.unseen)
             self.unseen.append(spelling)
         return self._unseen_numbers[key]

@@ -69,6 +69,16 @@ class Tally:
         self._values += total
         self._unseen_values += unseen
 
+    def merge(self, other: "Tally", spellings: Mapping[str, str]) -> None:
+        """Add another's rows. `spellings` gives the names here of its unseen labels."""
+        self._support += other._support
+        self._predicted += other._predicted
+        self._correct += other._correct
+        for kept, more in zip(self._scores_by_class, other._scores_by_class, strict=True):
+            kept.extend(more)
+        for name, rows in other._unseen_labels.items():
+            self._unseen_labels[spellings.get(name, name)] += rows
+
     @property
     def rows(self) -> int:
         return int(self._predicted.sum())

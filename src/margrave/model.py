@@ -67,6 +67,7 @@ class Reading(TypedDict, total=False):
     format: str | None
     ignore_id_zero: bool
     progress: Progress | None
+    cluster: Any
 
 
 class Crosses(NamedTuple):
@@ -92,8 +93,8 @@ class Model:
 
     Methods that take `data` accept paths, which stream, a NumPy or SciPy matrix of `width` columns,
     or a frame, in which `columns` are found by name. They also take `threads` (all cores by
-    default), the `format` of text if it is not the model's, and `ignore_id_zero`, which accepts
-    data whose columns look shifted by one.
+    default), the `format` of text if it is not the model's, `ignore_id_zero`, which accepts
+    data whose columns look shifted by one, and a `cluster`, as `train` does.
     """
 
     classes: Classes

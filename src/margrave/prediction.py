@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -50,6 +50,7 @@ class Reading:
     ignore_id_zero: bool = False
     progress: Progress | None = None
     chunk_bytes: int = CHUNK_BYTES
+    cluster: Any = None
 
     def __post_init__(self) -> None:
         if self.threads is not None and not (
@@ -75,6 +76,7 @@ class Predictor:
         self._columns = model.columns
         self._by_id = bool(model.crosses) or _is_by_id(model.width, len(model.ids))
         self._scorer, self._calibration = self._scorer_of(model), model.calibration
+        self._model = replace(model, state=None)  # for a cluster; a copy, so there is no cycle
 
     def _scorer_of(self, model: Model) -> Scorer:
         weights = model.weights
@@ -96,13 +98,14 @@ class Predictor:
         """
         if output == "probabilities":
             self._check_probabilities()
+        if (how := Reading(**reading)).cluster is not None:
+            from margrave.cluster import scoring
+
+            return scoring.stream(self._model, output, data, with_ids, how)
         convert = self.converter(output)
         wanted = {"query_id": with_ids and "auto", "comments": with_ids, "need_labels": False}
         wanted["multilabel"] = self._task == "multilabel"
-        return (
-            (convert(batch.scores), batch.chunk)
-            for batch in self.batches(data, Reading(**reading), **wanted)
-        )
+        return ((convert(batch.scores), batch.chunk) for batch in self.batches(data, how, **wanted))
 
     def converter(self, output: Output) -> Callable[[np.ndarray], np.ndarray]:
         """What makes an output of the lanes' scores."""

@@ -81,6 +81,17 @@ class LabelSetTally:
         for k in self._hits:
             self._hits[k] += int(hits_by_place[:k].sum())
 
+    def merge(self, other: "LabelSetTally", numbers: list[int]) -> None:
+        """Add another's rows. `numbers` gives the tag here of each of its tags."""
+        support = np.zeros(max(len(self._support), max(numbers) + 1), np.int64)
+        support[numbers[: len(other._support)]] = other._support
+        support[: len(self._support)] += self._support
+        self._support, self.rows = support, self.rows + other.rows
+        self._predicted += other._predicted
+        self._correct += other._correct
+        self._right_sets += other._right_sets
+        self._hits = {k: hits + other._hits[k] for k, hits in self._hits.items()}
+
     def result(self, unseen: Sequence[str], unseen_feature_share: float) -> MultilabelEvaluation:
         """`unseen` names the tags beyond the model's labels."""
         counts = np.zeros((3, len(self._names) + len(unseen)), np.int64)
@@ -112,6 +123,13 @@ class ResidualTally:
         errors, distances = abs(targets - values), targets - self._origin
         self._sums += [part.sum() for part in (errors, errors**2, distances, distances**2)]
         self.rows += len(targets)
+
+    def merge(self, other: "ResidualTally") -> None:
+        self._origin = self._origin if self.rows else other._origin
+        shift, count = other._origin - self._origin, other.rows
+        self._sums += other._sums
+        self._sums[2:] += shift * count, shift * (2 * other._sums[2] + shift * count)
+        self.rows += count
 
     def result(self, unseen_feature_share: float) -> RegressionEvaluation:
         mae, mse, mean, square = (self._sums / self.rows).tolist()

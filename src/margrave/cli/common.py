@@ -1,6 +1,8 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import click
@@ -71,4 +73,35 @@ text_options = all_of(
         help="vw: cross two namespaces, named by their first characters (repeatable).",
     ),
 )
+cluster_options = all_of(
+    click.option(
+        "--cluster",
+        metavar="ADDRESS",
+        help="Work on a Dask cluster: tcp://host:8786, or local:N to start N workers here.",
+    ),
+    click.option(
+        "--dashboard",
+        type=click.IntRange(1, 65535),
+        metavar="PORT",
+        help="local:N: serve Dask's dashboard on this port of 127.0.0.1.",
+    ),
+)
 reading_options = all_of(format_option, ignore_id_zero_option, threads_option)
+
+
+def client_of(options: dict[str, Any]) -> AbstractContextManager[Any]:
+    """Take `cluster_options` out of a command's options. Gives a Client, or else None."""
+    cluster, dashboard = options.pop("cluster"), options.pop("dashboard")
+    if cluster is None and dashboard is None:
+        return nullcontext()
+    from margrave.cluster.connection import connected
+
+    return connected(cluster, options["threads"], dashboard)
+
+
+def visible(paths: tuple[str | None, ...], options: dict[str, Any]) -> tuple[str, ...]:
+    """The inputs that can be checked here. Workers may see files that this machine does not."""
+    from glob import glob
+
+    given, alone = (path for path in paths if path is not None), options["cluster"] is None
+    return tuple(path for path in given if alone or Path(path).exists() or glob(path))  # noqa: PTH207

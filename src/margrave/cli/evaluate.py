@@ -30,6 +30,7 @@ from margrave.options import EMPTY_QUERIES, GAINS
 @click.option("--report", metavar="FILE", help="classify: write an HTML page with charts.")
 @common.per_file_qids_option
 @common.reading_options
+@common.cluster_options
 @common.json_option
 @common.quiet_option
 def evaluate(
@@ -57,10 +58,10 @@ def evaluate(
 
     model = load(model_path, state=False)
     if report is not None:
-        _check_report(report, model.task, model_path, data)
-    with showing_progress(quiet) as progress:
+        _check_report(report, model.task, model_path, common.visible(data, options))
+    with common.client_of(options) as client, showing_progress(quiet) as progress:
         given = {name: value for name, value in options.items() if value}
-        result: Any = model.evaluate(data, progress=progress, **given)
+        result: Any = model.evaluate(data, progress=progress, cluster=client, **given)
     if report is not None:
         _write_report(report, result, model_path, data)
     if as_json:
@@ -86,7 +87,7 @@ def _check_report(path: str, task: str, model_path: str, data: tuple[str, ...]) 
         raise click.UsageError(f"--report is for the task classify, and this model's is {task}")
     if is_standard_output(path):
         raise click.UsageError("the report and the results cannot share standard output")
-    report.check(path, [model_path, *expand(data)])
+    report.check(path, [model_path, *(source for name in data for source in expand(name))])
 
 
 def _write_report(path: str, result: Any, model_path: str, data: tuple[str, ...]) -> None:

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 )
 @click.option("--with-ids", is_flag=True, help="Add each row's qid and comment, after tabs.")
 @common.reading_options
+@common.cluster_options
 @common.quiet_option
 def predict(
     model_path: str,
@@ -67,7 +68,8 @@ def predict(
     from margrave.model import load
     from margrave.threads import available_cores
 
-    check_output(output, [model_path, *expand(data)])
+    inputs = common.visible(data, reading)
+    check_output(output, [model_path, *(source for path in inputs for source in expand(path))])
     model = load(model_path, state=False)
     threads = reading["threads"] or available_cores()
     if top:
@@ -82,6 +84,7 @@ def predict(
 
     # Bars would be drawn over predictions that reach the same terminal.
     with (
+        common.client_of(reading) as reading["cluster"],
         showing_progress(quiet, bars=not is_standard_output(output)) as progress,
         atomic_output(output) as stream,
     ):

@@ -43,6 +43,7 @@ STOPPED_SHORT = 3  # the exit status of a run that did not reach its tolerance
 @train_options.online
 @click.option("--validation", metavar="FILE", help="online: stop early, and keep the best pass.")
 @click.option("--resume", metavar="MODEL", help="online: go on from this model.")
+@common.cluster_options
 @common.text_options
 @common.ignore_id_zero_option
 @common.json_option
@@ -82,8 +83,10 @@ def train(
     from margrave.files import is_standard_output
     from margrave.training import Run, carry_out
 
-    check_files((*data, weights), (test, validation), output)
-    source_of = click.get_current_context().get_parameter_source
+    first, later = (common.visible(each, options) for each in (data, (test, validation)))
+    check_files((*first, weights), later, output)
+    context, cluster = click.get_current_context(), options["cluster"]
+    connection, source_of = common.client_of(options), context.get_parameter_source
     given = {k: value for k, value in options.items() if source_of(k) != ParameterSource.DEFAULT}
     model_on_stdout = is_standard_output(output)
     if as_json and model_on_stdout:
@@ -92,7 +95,8 @@ def train(
     with showing_progress(quiet) as progress, warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", ConvergenceWarning)
         with train_options.naming_flags():
-            run = Run.of(given, progress, validation, resume, whole_process=True)
+            run = Run.of(given, progress, validation, resume, whole_process=True, cluster=cluster)
+        run.cluster = context.with_resource(connection)
         run.then_test, run.ignore_id_zero = test is not None, ignore_id_zero
         task_given = run.options.task is not None
         with _ending_gently(run) as signals, _rescuing(output):
@@ -174,7 +178,7 @@ def check_files(first: tuple[str | None, ...], later: tuple[str | None, ...], ou
     from margrave.data.sources import Stream, expand
     from margrave.files import check_output
 
-    inputs = expand([path for path in (*first, *later) if path is not None])
+    inputs = [source for path in (*first, *later) if path is not None for source in expand(path)]
     if inputs.count("-") > 1:
         raise click.UsageError("standard input (-) can be read only once")
     check_output(output, inputs)

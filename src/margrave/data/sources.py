@@ -21,6 +21,14 @@ CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".lzma": "xz", ".zst": "zst
 POLL_SECONDS = 0.05  # how soon a wait on a silent pipe notices a request to stop
 
 
+class Excerpt(str):
+    """The name of a plain file, of which only some lines are read. They may hold no rows."""
+
+    def narrowed(self, file: Any) -> Any:
+        """A stream of those lines, from the open file."""
+        raise NotImplementedError
+
+
 def is_paths(data: object) -> bool:
     """Whether `data` names files, rather than holding rows."""
     names = data if isinstance(data, list | tuple) else [data]
@@ -70,6 +78,8 @@ class Stream:
         prompt = prompt and not codec and not _is_url(source)
         with _reading(source), ExitStack() as opened:
             self._file: Any = _open_stored(source, opened, prompt)
+            if isinstance(source, Excerpt):
+                self._file = source.narrowed(self._file)
             self._prompt = prompt and not self._file.seekable()
             if codec:
                 from fsspec.compression import compr

@@ -128,9 +128,8 @@ class Hessian:
         self._sample = sample_rows(self._shape, lanes)
         self.exact = False
 
-    def update(self, live: np.ndarray) -> Sweeps[None]:
-        tile, sample = self._tile, self._sample
-        sums = np.zeros((4, tile.width))
+    def _survey(self) -> Sweeps[np.ndarray]:
+        tile, sums = self._tile, np.zeros((4, self._tile.width))
 
         def survey(parts: list[Part]) -> None:
             whole = parts[0]._replace(stop=parts[-1].stop)
@@ -138,7 +137,11 @@ class Hessian:
             _survey(whole, tile.vector(self._floors), counted, vectors(sums))
 
         yield tile.sweep(survey, reads_rows=False)
-        mass, curved, terms, stale = sums
+        return sums
+
+    def update(self, live: np.ndarray) -> Sweeps[None]:
+        tile, sample = self._tile, self._sample
+        mass, curved, terms, stale = yield from self._survey()
         floors = np.where(curved > 2 * sample, mass / sample, 0)
         moved = live & ((floors > 1.5 * self._floors) | (1.5 * floors < self._floors))
         self._floors = np.where(moved, floors, self._floors)
@@ -159,13 +162,8 @@ class Hessian:
             least_pivot = yield from self._correct(live, cancelled)
         self.exact &= least_pivot > _LEAST_EXACT_PIVOT
 
-    def _correct(self, live: np.ndarray, restart: np.ndarray) -> Sweeps[float]:
-        tile, (count, shares, size, _) = self._tile, self._grams.shape
-        lanes = np.flatnonzero(live)
-        self._grams[np.flatnonzero(restart)] = self._peaks[np.flatnonzero(restart)] = 0
-        differ = tile.weights.any() or tile.anchors or tile.problem.parameters
-        all_alike = restart[lanes].all() and not differ  # at w = 0, with equal costs
-        built = lanes[:1] if all_alike else lanes
+    def _add_changes(self, built: np.ndarray, restart: np.ndarray) -> Sweeps[None]:
+        tile, (count, shares, _, _) = self._tile, self._grams.shape
         controls = tile.vector(self._floors), tile.vector(~restart)
 
         def correct(parts: list[Part]) -> None:
@@ -189,6 +187,14 @@ class Hessian:
             self._in_parallel(add, tasks, counts[built].sum() * min(gram_cycles(self._shape)))
 
         yield tile.sweep(correct)
+
+    def _correct(self, live: np.ndarray, restart: np.ndarray) -> Sweeps[float]:
+        tile, size, lanes = self._tile, self._grams.shape[-1], np.flatnonzero(live)
+        self._grams[np.flatnonzero(restart)] = self._peaks[np.flatnonzero(restart)] = 0
+        differ = tile.weights.any() or tile.anchors or tile.problem.parameters
+        all_alike = restart[lanes].all() and not differ  # at w = 0, with equal costs
+        built = lanes[:1] if all_alike else lanes
+        yield from self._add_changes(built, restart)
         pivots = self._in_parallel(
             lambda lane: symmetric.factor_with_identity(self._grams[lane], self._factors[lane]),
             list(built),

@@ -5,6 +5,7 @@ Choices rest on counts and rough costs in cycles, never on the clock, so runs re
 
 from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,14 @@ class NoRoom(Exception):
     """Not even one lane fits. The argument is the bytes that it would take."""
 
 
+class NewtonKit(NamedTuple):
+    """The classes that make Newton's sums. Rows on other machines bring their own."""
+
+    tile: Any = PrimalTile
+    hessian: Any = hessian.Hessian
+    diagonal: Any = Diagonal
+
+
 def resident_bytes(shape: Shape, lanes: int, options: Options, threads: int, spare: int) -> int:
     """The room that solving wants if the rows are in memory.
 
@@ -59,9 +68,9 @@ def resident_bytes(shape: Shape, lanes: int, options: Options, threads: int, spa
     return per_row * shape.rows + sample + min(max(weights, spare // 8), spare * 2 // 3)
 
 
-def solve(problem: Problem, options: Options) -> str:
-    """Fill in the problem's answers. Returns the names of the solvers that worked on it."""
-    lanes, solver = np.arange(len(problem.positives)), options.solver
+def solve(problem: Problem, options: Options, lanes: np.ndarray | None = None) -> str:
+    """Fill in the answers, of all lanes or some. Returns the names of the solvers that worked."""
+    lanes, solver = np.arange(len(problem.positives)) if lanes is None else lanes, options.solver
     endless = Patience(np.inf if problem.most_passes else DUAL_PATIENCE)
     if solver == "block":
         problem.data = _in_blocks(problem, lanes, options.blocks)
@@ -72,20 +81,24 @@ def solve(problem: Problem, options: Options) -> str:
         _solve_dual(problem, lanes, endless)
         return "dual"
     patience = newton_cycles / _dual_pass_cycles(problem)
-    if solver == "newton" or (factored and patience < _expected_dual_passes(problem)):
+    if solver == "newton" or prefers_newton(problem):
         _solve_newton(problem, lanes, factored, problem.warm)
         return "newton"
     quick = not (factored or problem.loss.has_kink() or isinstance(problem.data, StreamedDataset))
     _solve_dual(
         problem, lanes, Patience(2 * patience, True, patience * _CROWDED_SHARE if quick else np.inf)
     )
-    lanes = lanes[
-        (problem.gaps() > problem.tol) & (problem.passes < (problem.most_passes or np.inf))
-    ]
-    if not len(lanes):
+    short = (problem.gaps() > problem.tol) & (problem.passes < (problem.most_passes or np.inf))
+    if not len(lanes := lanes[short[lanes]]):
         return "dual"
     _solve_newton(problem, lanes, factored, warm=problem.gaps()[lanes].max() < 0.5)
     return "dual+newton"
+
+
+def prefers_newton(problem: Problem) -> bool:
+    """Whether dual descent is not even worth a try."""
+    factored, newton_cycles = _price_newton(problem)
+    return factored and newton_cycles / _dual_pass_cycles(problem) < _expected_dual_passes(problem)
 
 
 def dual_job_size(problem: Problem, width: int) -> JobSize:
@@ -154,10 +167,11 @@ def _solve_newton(problem: Problem, lanes: np.ndarray, factored: bool, warm: boo
         warm = _start_from_sample(problem, lanes)
 
     def job(group: np.ndarray) -> Job:
-        tile = PrimalTile(problem, group, tiling.width)
+        kit = getattr(problem.data, "newton_kit", NewtonKit())
+        tile = kit.tile(problem, group, tiling.width)
         if warm:
             tile.load()
-        yield from newton.solve(tile, hessian.Hessian(tile) if factored else Diagonal(tile))
+        yield from newton.solve(tile, kit.hessian(tile) if factored else kit.diagonal(tile))
 
     problem.data.run(list(map(job, tiling.groups)), tiling.size, problem.threads)
 

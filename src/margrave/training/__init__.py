@@ -20,6 +20,7 @@ def train(
     validation: Any = None,
     resume: Any = None,
     start: Model | None = None,
+    cluster: Any = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> Model:
@@ -29,10 +30,11 @@ def train(
     ranked unless `task` says otherwise, as is a matrix with a `qid` for each row. `weights` gives
     each row's weight, as an array or a file. The online solver takes `validation` data, to stop
     early, and a model or its path to `resume`. The others can `start` from a model's
-    weights. The options are the fields of `Options`.
+    weights. `cluster` is a Dask scheduler's address, "local:N" or a Client; its workers read
+    the paths, or take Dask arrays. The options are the fields of `Options`.
     Stopping short of `tol`, other than by `passes`, gives a `ConvergenceWarning`.
     """
-    run = Run.of(options, progress or Progress(), validation, resume)
+    run = Run.of(options, progress or Progress(), validation, resume, cluster=cluster)
     run.start = start
     return carry_out(run, data, y, weights, qid)
 
@@ -43,6 +45,10 @@ def carry_out(run: Run, data: Any, y: Any, weights: Any, qid: Any = None) -> Mod
     data, names = frames.named(data, earlier.columns if earlier else None)
     run.validation = frames.in_order(run.validation, names)
     with run.checkpointing():
+        if run.cluster is not None:
+            from margrave.cluster import training
+
+            return training.train(run, data, y, weights, qid)
         model = _train(run, task.settle(run, data, y, weights, qid), y, weights, qid)
     return replace(model, columns=names) if names and len(names) == model.width else model
 

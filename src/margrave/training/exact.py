@@ -43,7 +43,7 @@ def load(run: Run, data: Any, y: Any, weights: Any, row_bytes: int = 0) -> Train
     return run.load(data, y, weights, resident_bytes)
 
 
-def fit(run: Run, loaded: TrainingSet) -> Model:
+def fit(run: Run, loaded: TrainingSet, planner: Any = None) -> Model:
     """Solve the run's problem on loaded rows, which can then be fitted again."""
     options, scaling = run.options, None
     if options.scale:
@@ -53,19 +53,19 @@ def fit(run: Run, loaded: TrainingSet) -> Model:
     if run.start:
         check_start(run.start, loaded.weighting.classes, options.task)
         start_from(run.start, loaded.columns, problem, scaling)
-    solver = solve(run, problem)
+    solver = solve(run, problem, planner)
     certificate = certify(run, problem, solver, not isinstance(loaded.data, ResidentDataset), {})
     known = loaded.weighting.classes, loaded.width, loaded.columns.ids
     found = model_weights(problem, scaling)
     return Model(*known, *found, options.recorded(), certificate, loaded.text_format)
 
 
-def solve(run: Run, problem: Problem) -> str:
+def solve(run: Run, problem: Problem, planner: Any = None) -> str:
     """Fill in the problem's answers. Returns the names of the solvers that worked on it."""
     options, rows, room = run.options, problem.data, problem.data.room
     rows.room -= problem.answers.resident_bytes
     try:
-        return _planner(options).solve(problem, options)
+        return (planner or _planner(options).solve)(problem, options)
     except plan.NoRoom as lack:
         what = "so few blocks" if options.blocks else "solving even one class"
         if options.loss in JOINT_LOSSES:

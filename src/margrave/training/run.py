@@ -40,12 +40,13 @@ class Run:
     stop_reading: Callable[[], None] | None = None  # set while that would end a run with a model
     awaiting_rows: bool = False  # a DataError raised now would leave the learner whole
     checkpoint: "Checkpoint | None" = None
+    cluster: Any = None  # an address, local:N or a Client
     started: float = field(default_factory=time.perf_counter)
 
     @classmethod
     def of(
         cls, given: Mapping[str, Any], progress: Progress, validation: Any = None,
-        resume: Any = None, whole_process: bool = False,
+        resume: Any = None, whole_process: bool = False, cluster: Any = None,
     ) -> "Run":  # fmt: skip
         """A command's budget bounds its `whole_process`; otherwise, what training adds."""
         resumed = resume if resume is None or isinstance(resume, Model) else load(resume)
@@ -63,9 +64,11 @@ class Run:
         options = Options.named(given)
         if validation is not None and options.solver != "online":
             raise OptionError("validation is an option of the solver online")
-        budget, disk = Budget.of(options.memory, whole_process), Disk(options.work_dir)
+        budget = Budget.of(options.memory, whole_process)
+        disk = Disk(options.work_dir if cluster is None else None)  # else it is the workers'
         threads = options.threads or available_cores()
-        return cls(options, progress, budget, threads, disk, validation, resumed=resumed)
+        parts = options, progress, budget, threads, disk, validation
+        return cls(*parts, resumed=resumed, cluster=cluster)
 
     @contextmanager
     def checkpointing(self) -> Iterator[None]:
@@ -108,6 +111,7 @@ class Run:
             "chunk_bytes": self.budget.piece_bytes,
             "ignore_id_zero": self.ignore_id_zero,
             "format": self.options.format,
+            "cluster": self.cluster,
         }
 
     def check_room_to_test(self, needed: int) -> None:

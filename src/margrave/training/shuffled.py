@@ -31,7 +31,7 @@ def train(run: Run, data: Any, y: Any, weights: Any) -> Model:
         return _ORDER_BYTES * shape.rows + min(state, run.budget.spare * 2 // 3)
 
     passes = online.pass_count(run)
-    training = _Training(run, run.load(data, y, weights, resident_bytes))
+    training = Training(run, run.load(data, y, weights, resident_bytes))
     figures: dict[str, float] = {}
     if run.validation is None:
         model = training.in_groups(passes)
@@ -56,7 +56,7 @@ def _weights_of(learner: Learner) -> tuple[np.ndarray, np.ndarray]:
     return settled[1:], settled[0]
 
 
-class _Training:
+class Training:
     def __init__(self, run: Run, loaded: TrainingSet) -> None:
         self._run, self._classes, self._format = run, loaded.weighting.classes, loaded.text_format
         self._columns, self._width = loaded.columns, loaded.width

@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple, TypeVar
 import numpy as np
 
 from margrave.data.chunks import Chunk
-from margrave.data.sources import Paths, display_name, expand, stored_size
+from margrave.data.sources import Excerpt, Paths, display_name, expand, stored_size
 from margrave.data.tags import Tags, translated
 from margrave.data.text.cutting import PADDING, Cutter, LineTooLong, Piece
 from margrave.data.text.faults import BadText, line_number, not_text
@@ -130,8 +130,8 @@ class TextReader(ABC):
                         rows[piece.source] += len(chunk)
                         yield chunk
                     cutter.recycle(piece)
-                    if piece.last and not rows[piece.source]:
-                        name = display_name(self.sources[piece.source])
+                    name = display_name(self.sources[piece.source])
+                    if piece.last and not rows[piece.source] and not isinstance(name, Excerpt):
                         raise DataError(f"{name}: the file is empty; it holds no rows")
             self._spellings.refuse_real_values(rows.total())
         except LineTooLong as error:
