@@ -1,9 +1,10 @@
 # Every target sets up what it needs in .venv. Choose an interpreter with PYTHON=python3.12.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test lint format clean
+.PHONY: demo test test-all lint format clean
 
 demo: .venv/demo-ready
 	$(BIN)/python examples/digits.py build/demo
@@ -12,7 +13,10 @@ demo: .venv/demo-ready
 	$(BIN)/margrave compare build/demo/digits.train build/demo/digits.test --report build/demo/report.html
 
 test: .venv/dev-ready
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-all: .venv/dev-ready
+	$(PYTEST)
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -44,6 +45,7 @@ def cli():
 def spawn():
     """Start a command in a process of its own, with pipes unless told otherwise."""
     started = []
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
 
     def start(*arguments, **settings):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

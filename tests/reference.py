@@ -1,6 +1,7 @@
 """Slow, obvious NumPy twins of what the solvers compute, and makers of synthetic data."""
 
 import numpy as np
+import pytest
 from scipy import sparse
 from scipy.special import expit
 
@@ -11,6 +12,11 @@ LOSSES = {
     "hinge": lambda margins: np.maximum(1 - margins, 0),
     "logistic": lambda margins: np.logaddexp(0, -margins),
 }
+# Each loss compiles kernels of its own, for each layout and number of lanes.
+FIRST_LOSS_QUICK = [
+    "squared_hinge",
+    *(pytest.param(loss, marks=pytest.mark.slow) for loss in ("hinge", "logistic")),
+]
 
 
 def train(data, y=None, **options):

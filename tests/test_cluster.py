@@ -13,7 +13,7 @@ from urllib.request import ProxyHandler, build_opener
 import numpy as np
 import psutil
 import pytest
-from reference import blobs, objectives_of, train, write_svmlight
+from reference import FIRST_LOSS_QUICK, blobs, objectives_of, train, write_svmlight
 from streaming import clouds, write_rows
 
 pytest.importorskip("distributed")
@@ -60,7 +60,7 @@ def assert_optimal(model, X, y, weights=1.0, **options):
 
 
 @pytest.mark.parametrize("solver", ["newton", "dual"])
-@pytest.mark.parametrize("loss", ["squared_hinge", "hinge", "logistic"])
+@pytest.mark.parametrize("loss", FIRST_LOSS_QUICK)
 def test_sorted_shards_reach_the_optimum(client, ordered, loss, solver):
     path, X, y = ordered
     model = margrave.train(path, cluster=client, loss=loss, solver=solver, C=0.1)
@@ -68,6 +68,7 @@ def test_sorted_shards_reach_the_optimum(client, ordered, loss, solver):
     assert_optimal(model, X, y, loss=loss, C=0.1)
 
 
+@pytest.mark.slow
 def test_wide_rows_take_the_steps_of_one_machine(client, tmp_path):
     X, y = blobs(300, 3000, 2, 0.01)
     path = write_rows(tmp_path / "wide", X, y, ids=np.arange(3000) * 1_000_003)
@@ -93,6 +94,7 @@ def test_labels_are_agreed_over_all_files(client, tmp_path):
 
 
 @pytest.mark.parametrize("layout", ["dense", "sparse"])
+@pytest.mark.slow
 def test_dask_arrays(client, ordered, layout):
     from scipy.sparse import csr_matrix
 
@@ -109,6 +111,7 @@ def test_dask_arrays(client, ordered, layout):
     assert model.evaluate(blocks, y, cluster=client) == model.evaluate(X, y)
 
 
+@pytest.mark.slow
 def test_shards_stream_within_a_budget_and_leave_no_files(cluster, client, tmp_path):
     X, y = clouds()
     path, work = write_rows(tmp_path / "rows", X, y), tmp_path / "work"
@@ -127,6 +130,7 @@ def test_shards_stream_within_a_budget_and_leave_no_files(cluster, client, tmp_p
 
 
 @pytest.mark.parametrize("solver", ["newton", "dual"])
+@pytest.mark.slow
 def test_multilabel(client, ordered, tmp_path, solver):
     _, X, y = ordered
     marks = np.stack([y == 0, (y == 2) & (X[:, 7] > 0), X[:, 8] > 0], axis=1)
@@ -141,6 +145,7 @@ def test_multilabel(client, ordered, tmp_path, solver):
 
 
 @pytest.mark.parametrize("solver", ["newton", "dual"])
+@pytest.mark.slow
 def test_regression(client, ordered, tmp_path, solver):
     _, X, y = ordered
     targets = (1000 + y + X @ np.linspace(-1, 1, X.shape[1])).astype(np.float32)
@@ -154,6 +159,7 @@ def test_regression(client, ordered, tmp_path, solver):
     assert there == pytest.approx(here)
 
 
+@pytest.mark.slow
 def test_online_averages_after_each_pass(client, tmp_path):
     X, y = blobs(3000, 40, 3, 0.2)
     path, options = write_svmlight(tmp_path / "rows", X, y), {"solver": "online", "passes": 3}
@@ -233,6 +239,7 @@ def test_unreachable_scheduler(cli, ordered, tmp_path):
     assert len(result.stderr.splitlines()) == 1
 
 
+@pytest.mark.slow
 def test_another_version(cluster, client, ordered):
     cluster.add_workers(version="0.0.1")
     try:
@@ -250,6 +257,7 @@ def test_a_worker_killed_in_newtons_method(cluster, client, ordered):
     assert_optimal(model, X, y, **options)
 
 
+@pytest.mark.slow
 def test_a_worker_killed_with_its_duals(cluster, client, ordered):
     path, X, y = ordered
 
@@ -274,6 +282,7 @@ margrave.train(sys.argv[1], cluster=sys.argv[2], checkpoint=sys.argv[3], progres
 """
 
 
+@pytest.mark.slow
 def test_a_killed_client_goes_on_from_its_checkpoint(cluster, client, ordered, tmp_path):
     path, X, y = ordered
     killed = subprocess.run([sys.executable, "-c", _DYING_CLIENT, path, cluster.address, tmp_path])
@@ -299,6 +308,7 @@ def test_a_killed_client_goes_on_from_its_checkpoint(cluster, client, ordered, t
         margrave.train(other, cluster=client, checkpoint=tmp_path, **options)
 
 
+@pytest.mark.slow
 def test_the_embedded_cluster_listens_on_loopback_only(ordered):
     me = psutil.Process()
     before = {me, *me.children(recursive=True)}
@@ -360,6 +370,7 @@ with running(folder, "10.0.0.9", variables) as cluster:
 """
 
 
+@pytest.mark.slow
 def test_a_worker_cut_off_from_the_network(namespaces, ordered, tmp_path):
     (path, X, y), (hub, *others) = ordered, namespaces
     python = [sys.executable, "-c", _CUTTING_CLIENT, path, tmp_path, *others]

@@ -65,6 +65,7 @@ def test_models_are_as_good_and_each_program_reads_the_others(ours, solver, labe
 
 @pytest.mark.parametrize("labels", [(1, -1), (-1, 4), (4, -1, 1)])
 @pytest.mark.parametrize("solver", [0, 4, 5])
+@pytest.mark.slow
 def test_class_weights(ours, solver, labels):
     X, y = write_rows("train", labels)
     flags = f"-s {solver} -e 1e-5 -w-1 3 -w-1 2 -w{labels[0] % 5} 0.2 -w9 5 train"
@@ -112,6 +113,7 @@ def test_defaults_and_the_default_name(ours):
 
 
 @pytest.mark.parametrize(("solver", "labels"), [(2, (1, 2, 3)), (11, ())])
+@pytest.mark.slow
 def test_cross_validation_and_the_search(ours, solver, labels):
     write_rows("train", labels, rows=400)
     for flags in "-v 10", "-q -C -p 0.5", "-C -v 3 -c 0.25 -p 0.5":

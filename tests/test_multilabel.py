@@ -239,6 +239,7 @@ def test_a_checkpoint_knows_its_labels(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_long_lists_stay_within_the_least_budget(tmp_path):
     random, text = np.random.default_rng(0), tmp_path / "text"
     lines = (

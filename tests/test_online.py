@@ -262,7 +262,7 @@ def test_rows_without_weight_are_skipped(in_order):
     [
         ("--gravity 0.1", "gravity is not an option of the solver auto"),
         ("--in-order", "--in-order is not an option"),
-        ("--loss squared", "needs the solver online"),
+        ("--loss squared", "or the solver online"),
         ("--validation DATA", "validation is an option of the solver online"),
         ("--resume MODEL --solver dual", "resume is an option of the solver online"),
         ("--solver online -C 3", "C is not an option"),

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from reference import (
+    FIRST_LOSS_QUICK,
     LOSSES,
     assert_honest,
     assert_optimal,
@@ -76,7 +77,7 @@ def test_two_classes_agree_with_liblinear(loss, solver, layout, bias, peer):
     assert_agrees(model, layout(X), y, *peer(X, y, loss, bias))
 
 
-@each_loss
+@pytest.mark.parametrize("loss", FIRST_LOSS_QUICK)
 @each_solver
 @pytest.mark.parametrize("peer", [liblinear_weights, scikit_learn_weights])
 def test_seven_classes_agree_with_liblinear(loss, solver, peer):

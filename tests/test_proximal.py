@@ -108,6 +108,7 @@ def test_unscaled_collinear_features():
     assert_optimal(train(X, y, penalty="l1", C=100), X, signs(y))
 
 
+@pytest.mark.slow
 def test_many_labels(every_model):
     X, y = blobs(classes=3)
     labelled = signs(y) > 0

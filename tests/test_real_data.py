@@ -20,6 +20,7 @@ def load(path):
 
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize(("name", "C"), CASES)
+@pytest.mark.slow
 def test_auto_converges(shared, name, C, loss):
     X, y = load(shared / "data" / f"{name}.train.xz")
     model = train(X, y, loss=loss, C=C)

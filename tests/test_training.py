@@ -246,6 +246,7 @@ def test_a_file_of_labels_alone_predicts_the_commonest(cli, tmp_path):
     assert (tmp_path / "labels").read_text() == "b\nb\nb\n"
 
 
+@pytest.mark.slow
 def test_three_hundred_classes_each_reach_their_optimum():
     X, y = blobs(rows=600, classes=300, spread=0.2)
     best = optimum(X, y, "squared_hinge")

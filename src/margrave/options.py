@@ -245,7 +245,7 @@ class Options:
             hint = "; it needs the task regress" * (self.loss in _LOSSES_OF["regress"])
             hint += " or the solver online" * (self.loss == "squared")
             raise OptionError(
-                f"{taker} takes the loss {' or '.join(losses)}, not {self.loss}{hint}"
+                f"{taker} takes the losses {', '.join(losses)}, not {self.loss}{hint}"
             )
         for name, tasks in _TASKS_OF.items():
             if task not in tasks and self.is_set(name):

@@ -1,5 +1,6 @@
 """The child process that turns kernels into self-contained object code with Numba."""
 
+import gc
 import importlib
 import inspect
 import os
@@ -42,6 +43,7 @@ def serve() -> None:
     os.dup2(2, 1)  # Numba's diagnostics must not mix with the replies
     # Rows are short and of uneven length, where an unrolled loop's remainder is mispredicted.
     llvm.set_option("", "-unroll-runtime=false")
+    gc.set_threshold(100_000, 10, 1000)  # Numba keeps most of what it makes, so walks are wasted
     with suppress(EOFError, BrokenPipeError):
         while True:
             module, name, signature = pickle.load(sys.stdin.buffer)
