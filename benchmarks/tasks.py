@@ -56,7 +56,7 @@ SUITES = {
     ),
     "l1": Suite(
         "L1 penalty", 2, Problem.liblinear,
-        [(name, "classify", loss, "l1") for name in ("a9a", "letter", "r52", "news20")
+        [(name, "classify", loss, "l1") for name in ("w8a", "a9a", "letter", "r52", "news20")
          for loss in ("squared_hinge", "logistic")],
     ),
     "crammer_singer": Suite(
@@ -115,16 +115,23 @@ def fit_peer(problem: Problem, peer: Peer, tol: float, limit: float) -> Fit:
 
 def loosest(problem: Problem, peer: Peer, enough: float, limit: float) -> tuple[float, Fit] | None:
     """The loosest tolerance that reaches `enough` within the limit, and its fit."""
-    rung, found, tried = 0, None, set()
-    while rung not in tried and len(tried) < MOST_RUNGS:
-        tried.add(rung)
-        fit = fit_peer(problem, peer, tol := float(f"{peer.first * RUNG**rung:.2g}"), limit)
+    fits: dict[float, tuple[float, Fit]] = {}
+
+    def reaches(rung: float) -> bool:
+        tol = float(f"{peer.first * RUNG**rung:.2g}")
+        fits[rung] = _, fit = tol, fit_peer(problem, peer, tol, limit)
         log(f"{problem.dataset} {problem.loss}: {peer.name} {tol:g}: {fit}, for {enough:.7g}")
-        if fit.objective <= enough:
-            found = tol, fit
-        timed_out = math.isinf(fit.objective)
-        rung += 1 if fit.objective <= enough or timed_out else -1
-    return found
+        return fit.objective <= enough
+
+    rung, best = 0, None
+    while rung not in fits and len(fits) < MOST_RUNGS:
+        best = rung if (reached := reaches(rung)) else best
+        rung += 1 if reached or math.isinf(fits[rung][1].objective) else -1
+    if best is None:
+        return None
+    looser = fits.get(best + 1, fits[best])[1]
+    worth_halving = fits[best][1].seconds > 1.25 * looser.seconds
+    return fits[best + 0.5] if worth_halving and reaches(best + 0.5) else fits[best]
 
 
 def contest(problem: Problem, suite: Suite, cap: float, budget: float) -> list[str]:
