@@ -26,6 +26,8 @@ _FREEZE, _CERTIFY = 0.5, 0.9  # of the tolerance: for one lane, and for all
 _CAUTION = 2.0  # how much lower an estimate must be after a certificate has failed
 _CROWD = 1.1  # moving rows for each feature, past which the dual problem is nearly singular
 _STRETCH, _QUICK_SWEEPS = 1.5, 8  # over-relaxation, for lanes that are slow after so many passes
+# A relative gap near 1 hides how fast the gap falls. That earns a second look if giving up is dear.
+_SATURATED, _DEAR = 0.3, 256
 _FULL_PERIOD = 4.0
 _PASS_OVERHEAD = 0.05  # counted as work, in full passes, so that tiny passes are bounded too
 
@@ -162,7 +164,8 @@ class DualTile(Tile):
             worst = max(self.estimates[self.unfinished].max(), self.problem.tol)
             self.milestone[:] = self.work, worst
             speed = math.log(worst_before / worst) / (self.work - work_before)
-            if math.log(worst / self.problem.tol) > speed * patience:
+            hidden = worst > _SATURATED and not work_before and patience > _DEAR
+            if not hidden and math.log(worst / self.problem.tol) > speed * patience:
                 return True
         return self.work > most
 
