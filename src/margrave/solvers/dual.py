@@ -26,8 +26,6 @@ _FREEZE, _CERTIFY = 0.5, 0.9  # of the tolerance: for one lane, and for all
 _CAUTION = 2.0  # how much lower an estimate must be after a certificate has failed
 _CROWD = 1.1  # moving rows for each feature, past which the dual problem is nearly singular
 _STRETCH, _QUICK_SWEEPS = 1.5, 8  # over-relaxation, for lanes that are slow after so many passes
-# A relative gap near 1 hides how fast the gap falls. That earns a second look if giving up is dear.
-_SATURATED, _DEAR = 0.3, 256
 _FULL_PERIOD = 4.0
 _PASS_OVERHEAD = 0.05  # counted as work, in full passes, so that tiny passes are bounded too
 
@@ -36,7 +34,7 @@ class Patience(NamedTuple):
     """The work, in full passes, that is worth doing."""
 
     most: float
-    foresight: bool = False  # stop as soon as progress shows that this will not be enough
+    foresight: float = 0  # after this share of it, stop if progress shows that it is not enough
     crowded: float = math.inf  # the same, once more rows are moving than there are features
 
 
@@ -152,7 +150,7 @@ class DualTile(Tile):
 
     def _is_hopeless(self, moves: np.ndarray) -> bool:
         most, foresight, crowded = self.patience
-        patience, first_look = most, most / 16
+        patience, first_look = most, most * foresight
         if (
             crowded < most
             and len(moves)
@@ -164,8 +162,7 @@ class DualTile(Tile):
             worst = max(self.estimates[self.unfinished].max(), self.problem.tol)
             self.milestone[:] = self.work, worst
             speed = math.log(worst_before / worst) / (self.work - work_before)
-            hidden = worst > _SATURATED and not work_before and patience > _DEAR
-            if not hidden and math.log(worst / self.problem.tol) > speed * patience:
+            if math.log(worst / self.problem.tol) > speed * patience:
                 return True
         return self.work > most
 

@@ -30,6 +30,9 @@ from margrave.solvers.tiling import (
 )
 
 DUAL_PATIENCE = 2000.0  # in full passes, when no other solver will follow
+FORESIGHT = 1 / 16
+# A relative gap near 1 hides how fast the gap falls, so wait before paying for large Hessians.
+_LONG_FORESIGHT, _DEAR_PASSES = 1 / 4, 128
 _CROWDED_SHARE = 0.26  # of its usual cost, what conjugate gradients take when many rows count
 _INNER_PASSES = 3
 _MOST_HESSIAN_BYTES = 1 << 30
@@ -85,9 +88,9 @@ def solve(problem: Problem, options: Options, lanes: np.ndarray | None = None) -
         _solve_newton(problem, lanes, factored, problem.warm)
         return "newton"
     quick = not (factored or problem.loss.has_kink() or isinstance(problem.data, StreamedDataset))
-    _solve_dual(
-        problem, lanes, Patience(2 * patience, True, patience * _CROWDED_SHARE if quick else np.inf)
-    )
+    foresight = _LONG_FORESIGHT if factored and patience > _DEAR_PASSES else FORESIGHT
+    crowded = patience * _CROWDED_SHARE if quick else np.inf
+    _solve_dual(problem, lanes, Patience(2 * patience, foresight, crowded))
     short = (problem.gaps() > problem.tol) & (problem.passes < (problem.most_passes or np.inf))
     if not len(lanes := lanes[short[lanes]]):
         return "dual"

@@ -82,7 +82,7 @@ def _solve_many_classes(problem: Problem, solver: str) -> str:
     if solver == "newton" or (factored and patience < _expected_dual_passes(problem)):
         _solve_newton(problem, factored, problem.warm)
         return "newton"
-    _solve_dual(problem, Patience(2 * patience, True))
+    _solve_dual(problem, Patience(2 * patience, plan.FORESIGHT))
     (gap,) = problem.gaps()
     if gap <= problem.tol or problem.passes_left(ONLY_LANE) <= 0:
         return "dual"
