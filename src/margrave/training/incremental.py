@@ -18,11 +18,14 @@ from margrave.errors import OptionError
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
 from margrave.model import Model
 from margrave.progress import Progress
+from margrave.solvers.online import Learner
 from margrave.training import online
 from margrave.training.in_order import Follower
 from margrave.training.run import Run
 
 _ROW_BYTES = 48  # a row's offset, label, class, weights and place in the order
+_MOST_RESERVED = 1 << 24  # weights
+_SPARE_PER_WEIGHT = 256  # bytes, so that what is reserved is a small share of the budget
 
 
 class Incremental(Follower):
@@ -91,6 +94,13 @@ class Incremental(Follower):
                 return rows
             return super()._numbered(replace(chunk, rows=nonzeros(rows)))
         return without_repeats(super()._numbered(chunk), len(self._numbering))
+
+    def _grow_to(self, classes: Classes) -> Learner:
+        """A matrix's width tells how many features may come, which saves moving the state."""
+        learner = super()._grow_to(classes)
+        weights = min(_MOST_RESERVED, self._run.budget.spare // _SPARE_PER_WEIGHT)
+        learner.reserve(min(self.width, weights // (len(classes) + 1)))
+        return learner
 
     def _places(self, y: Any) -> np.ndarray | None:
         """Each label's class, if all are plainly known."""

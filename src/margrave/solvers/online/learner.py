@@ -144,8 +144,12 @@ class Learner:
     def grow_features(self, features: int) -> None:
         """Have at least so many features."""
         self.features = max(self.features, int(features))
+        self.reserve(self.features)
+
+    def reserve(self, features: int) -> None:
+        """Make room for so many features."""
         for tile in self._tiles:
-            tile.reserve(self.features + 1)
+            tile.reserve(features + 1)
 
     def grow_classes(self, classes: int, places: Sequence[int] | None = None) -> None:
         """Have so many classes. Class i gets the number `places[i]`, or else keeps its own."""
