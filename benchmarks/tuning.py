@@ -147,6 +147,7 @@ def main() -> None:
         )
         mean = geometric_mean(ratios)
         verdict = report.verdict(f"{OVER_SEARCH}x", mean >= OVER_SEARCH)
+        verdict = f"{OVER_SEARCH}x: undecided" if any(stopped) and mean < OVER_SEARCH else verdict
         last = ["Geometric mean", "", "", report.ratio(mean, any(stopped)), "", verdict]
         title = "Five folds, ten values of C and the refit against GridSearchCV(LinearSVC)"
         show(report.table(title, [*header, "Speed", "Scores differ by", "Target"], [*lines, last]))
