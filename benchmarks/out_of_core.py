@@ -20,7 +20,7 @@ from .workspace import CORES, Workspace, log
 MIB = 1 << 20
 UNLIMITED = 1 << 20  # MiB
 INNER_PASSES = (1, 3, 8)
-BLOCK_PASSES = 12  # it needs many more, so its bytes are a lower bound
+BLOCK_PASSES = 16  # it needs many more, so its bytes are a lower bound
 
 HEADLINE = Case("text-518k", "squared_hinge", 1.0)
 LIBLINEAR = Setting(LIBLINEAR_COMMAND, "dual", 1)  # its default
