@@ -10,10 +10,26 @@ import numpy as np
 from reference import blobs, train
 from scipy import sparse
 
+import margrave
+
 LEAST = "96M"  # in Python
 LEAST_FOR_COMMAND = "128M"
 MIB = 1 << 20
 ROWS = 20_000
+
+
+class Stop(Exception):
+    pass
+
+
+class Reports(margrave.Progress):
+    def __init__(self, most=np.inf):
+        self.passes, self.most = [], most
+
+    def training(self, passes, *_):
+        self.passes.append(passes)
+        if len(self.passes) > self.most:
+            raise Stop
 
 
 @cache

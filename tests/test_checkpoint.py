@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 from reference import assert_optimal, blobs, objectives_of, train
-from streaming import LEAST, clouds, command, contents, file_size_limit, write_rows
+from streaming import LEAST, Reports, Stop, clouds, command, contents, file_size_limit, write_rows
 
 import margrave
 
@@ -19,20 +19,6 @@ calls, moment = itertools.count(1), int(sys.argv[2])
 os.fsync = lambda _: next(calls) < moment or os.kill(os.getpid(), 9)
 margrave.train(sys.argv[1], threads=2, **json.loads(sys.argv[3]))
 """
-
-
-class Stop(Exception):
-    pass
-
-
-class Reports(margrave.Progress):
-    def __init__(self, most=np.inf):
-        self.passes, self.most = [], most
-
-    def training(self, passes, *_):
-        self.passes.append(passes)
-        if len(self.passes) > self.most:
-            raise Stop
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import pytest
 from reference import blobs, train
 from scipy import sparse
 from scipy.special import logsumexp
-from streaming import LEAST, streamed
+from streaming import LEAST, Reports, Stop, streamed
 
 import margrave
 from margrave.solvers.joint import plan
@@ -22,20 +22,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:Liblinear failed to converge")  
 CLASSES = 35  # three groups of 16, the last mostly empty
 each_loss = pytest.mark.parametrize("loss", ["softmax", "crammer_singer"])
 each_solver = pytest.mark.parametrize("solver", ["dual", "newton"])
-
-
-class Stop(Exception):
-    pass
-
-
-class Reports(margrave.Progress):
-    def __init__(self, most=np.inf):
-        self.passes, self.most = [], most
-
-    def training(self, passes, *_):
-        self.passes.append(passes)
-        if len(self.passes) > self.most:
-            raise Stop
 
 
 @cache

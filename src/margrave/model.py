@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 
@@ -127,6 +127,10 @@ class Model:
     def lanes(self) -> int:
         return len(self.bias)
 
+    def named(self, columns: tuple[str, ...] | None) -> Model:
+        """The model with these names for its columns, if there is one for each."""
+        return replace(self, columns=columns) if columns and len(columns) == self.width else self
+
     def coefficients(self, sparse: bool = False) -> Any:
         """The weights by column, [lanes, width], laid out as scikit-learn's `coef_`.
 
@@ -188,10 +192,10 @@ class Model:
         """Compare predictions with the labels of paths, of `(X, y)`, or of X with `y`.
 
         A classifier gives an `Evaluation`, a regressor a `RegressionEvaluation`, and a multi-label
-        model a `MultilabelEvaluation`, with precision at each `k`. A ranker gives
-        a `RankEvaluation`, and also takes a
-        matrix's `qid`, `per_file_qids`, the conventions `k`, `gain` and `empty_queries`, and the
-        `memory` and `work_dir` for bringing each query's rows together.
+        model a `MultilabelEvaluation`, with precision at each `k`. A ranker gives a
+        `RankEvaluation`, and also takes a matrix's `qid`, `per_file_qids`, the conventions `k`,
+        `gain` and `empty_queries`, and the `memory` and `work_dir` for bringing each query's rows
+        together.
         """
         from margrave.evaluation import evaluate
 

@@ -1,6 +1,5 @@
 """Options and data in, a model out: the one way to train."""
 
-from dataclasses import replace
 from typing import Any
 
 from margrave.data import frames
@@ -50,7 +49,7 @@ def carry_out(run: Run, data: Any, y: Any, weights: Any, qid: Any = None) -> Mod
 
             return training.train(run, data, y, weights, qid)
         model = _train(run, task.settle(run, data, y, weights, qid), y, weights, qid)
-    return replace(model, columns=names) if names and len(names) == model.width else model
+    return model.named(names)
 
 
 def _train(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Model:

@@ -71,9 +71,7 @@ class Incremental(Follower):
     def current(self, state: bool) -> Model:
         """The model so far. One that only predicts is quicker to make without its `state`."""
         if state not in self._models:
-            model = self.certified(self.model(state), 1, {})
-            named = self.columns and len(self.columns) == model.width
-            self._models[state] = replace(model, columns=self.columns if named else None)
+            self._models[state] = self.certified(self.model(state), 1, {}).named(self.columns)
         return self._models[state]
 
     def _chunk(self, matrix: Any, labels: np.ndarray, weights: Any) -> Chunk:

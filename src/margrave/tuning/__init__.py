@@ -95,8 +95,7 @@ def search(
     if not refit:
         return found
     model = calibrating.fit(dealt, best.C) if run.options.calibrate else dealt.refit(best.C)
-    named = names and len(names) == model.width
-    return replace(found, model=replace(model, columns=names) if named else model)
+    return replace(found, model=model.named(names))
 
 
 def _checked_grid(grid: Any) -> list[float]:
