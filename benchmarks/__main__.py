@@ -10,16 +10,25 @@ from pathlib import Path
 from . import commands, fits, loading, out_of_core, report, startup
 from .arena import Arena
 from .calibrate import Calibrator, shortlist
-from .cases import CASES, SUITES, Case, cheapest_first
+from .cases import CASES, SHAPE_CASES, SUITES, Case, cheapest_first
 from .contests import CONTESTS, TRAIN_CASES
 from .ladders import Calibration
 from .settings import Setting, command_settings, settings
 from .workspace import ROOT, Workspace, log
 
+ALL_CASES = CASES + SHAPE_CASES
+
 
 def parse() -> argparse.Namespace:
-    suites = [*SUITES, "load", *dict.fromkeys(suite for suite, _ in CONTESTS), "large", "startup"]
-    sets = dict.fromkeys([*(case.dataset for case in CASES), *(name for _, name in CONTESTS)])
+    suites = [
+        *SUITES,
+        "shapes",
+        "load",
+        *dict.fromkeys(suite for suite, _ in CONTESTS),
+        "large",
+        "startup",
+    ]
+    sets = dict.fromkeys([*(case.dataset for case in ALL_CASES), *(name for _, name in CONTESTS)])
     sets |= dict.fromkeys(out_of_core.SETS)
     common = argparse.ArgumentParser(add_help=False)
     add = common.add_argument
@@ -28,7 +37,7 @@ def parse() -> argparse.Namespace:
     add("--suite", nargs="+", choices=suites)
     add("--set", nargs="+", choices=sets)
     add("--loss", nargs="+", choices=sorted({case.loss for case in CASES}))
-    add("-C", nargs="+", type=float, choices=sorted({case.C for case in CASES}))
+    add("-C", nargs="+", type=float, choices=sorted({case.C for case in ALL_CASES}))
     add("--cap", type=float, default=30, help="the seconds a peer gets in calibration")
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
@@ -61,7 +70,7 @@ def chosen(args: argparse.Namespace, suite: str, *case: object) -> bool:
 
 
 def races(args: argparse.Namespace) -> list[tuple[Case, list[Setting]]]:
-    in_process = [(case, settings(case)) for case in CASES if chosen(args, case.suite, *case)]
+    in_process = [(case, settings(case)) for case in ALL_CASES if chosen(args, case.suite, *case)]
     whole = [(case, command_settings(case)) for case in TRAIN_CASES if chosen(args, "train", *case)]
     return in_process + whole
 
@@ -104,7 +113,7 @@ def status(args: argparse.Namespace, space: Workspace) -> Iterator[str]:
 def run(args: argparse.Namespace, space: Workspace) -> Iterator[str]:
     """Time Margrave against the calibrated peers, and print Markdown tables."""
     calibration, results = Calibration(space.folder), {}
-    cases = [case for case in CASES if chosen(args, case.suite, *case)]
+    cases = [case for case in ALL_CASES if chosen(args, case.suite, *case)]
     for dataset, group in groupby(sorted(cases), key=lambda case: case.dataset):
         with Arena(space, dataset) as arena:
             for case in group:

@@ -14,7 +14,7 @@ from . import datasets, liblinear_tools
 from .cases import Case
 from .objective import Objective
 from .settings import LIBLINEAR_COMMAND, Setting
-from .workspace import CORES, Workspace, peer_variables
+from .workspace import Workspace, peer_variables
 
 
 class Fit(NamedTuple):
@@ -54,7 +54,7 @@ class Arena:
 
         data = self.dense if case.layouts[0] == "dense" else self.data.X, self.data.y
         start = time.perf_counter()
-        model = margrave.train(data, loss=case.loss, C=case.C, threads=CORES, **options)
+        model = margrave.train(data, loss=case.loss, C=case.C, threads=case.threads, **options)
         seconds = time.perf_counter() - start
         return Fit(seconds, self.objective.of_model(case, model)), float(model.certificate.gap)
 

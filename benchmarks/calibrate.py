@@ -18,7 +18,7 @@ def shortlist(calibration: Calibration, case: Case, entrants: list[Setting]) -> 
     the two quickest settings on each cheaper set of the same kind.
     """
     entrants = [setting for setting in entrants if setting.solver not in OUTSIDERS]
-    if case.C == 1 and case.dataset not in SHORTLISTED:
+    if case.C == 1 and case.dataset not in SHORTLISTED and case.suite != "shapes":
         return entrants
     kin = (
         other
@@ -27,12 +27,16 @@ def shortlist(calibration: Calibration, case: Case, entrants: list[Setting]) -> 
         and other.dataset not in SHORTLISTED
     )
     leaders = {
-        setting[:3]
+        _kind(setting)
         for other in kin
         for setting, _ in calibration[other].standings(settings(other))[:2]
     }
-    own = "liblinear", LIBLINEAR_COMMAND
-    return [setting for setting in entrants if setting.peer in own or setting[:3] in leaders]
+    own = "liblinear", "liblinear-multicore", LIBLINEAR_COMMAND
+    return [setting for setting in entrants if setting.peer in own or _kind(setting) in leaders]
+
+
+def _kind(setting: Setting) -> tuple[str, str]:
+    return setting.peer, setting.solver
 
 
 @dataclass

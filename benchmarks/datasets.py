@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from .arrays import Arrays, read_arrays, write_arrays
+from .shapes import SHAPES
 from .workspace import Workspace, peer_variables
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
@@ -29,7 +30,7 @@ SYNTHETIC = {
 
 def title(name: str) -> str:
     """The set's name for a table."""
-    synthetic = f"{name}.train" in SYNTHETIC or name == "binary-518k"
+    synthetic = f"{name}.train" in SYNTHETIC or name in ("binary-518k", *SHAPES)
     return f"{name} (synthetic)" if synthetic else name
 
 
@@ -58,6 +59,8 @@ def arrays_file(space: Workspace, name: str) -> Path:
     def write(path: Path) -> None:
         if name == "fashion-mnist":
             write_arrays(path, _fashion_mnist())
+        elif name in SHAPES:
+            write_arrays(path, SHAPES[name].make())
         else:
             load = [space.python("svmloader"), "-m", "benchmarks.peers.load", "svmloader"]
             source = svmlight_file(space, name)

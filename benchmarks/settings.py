@@ -68,11 +68,14 @@ def settings(case: Case) -> list[Setting]:
                 found.append(Setting("snapml", "primal", threads, layout))
             found.append(Setting("snapml", "dual", threads, layout))
         if case.loss != "hinge":
-            found += [Setting("cyanure", solver, CORES, layout) for solver in CYANURE_SOLVERS]
+            found += [
+                Setting("cyanure", solver, case.threads, layout) for solver in CYANURE_SOLVERS
+            ]
         if case.loss == "logistic":
             found += [Setting("scikit-learn", solver, 1, layout) for solver in ("sag", "saga")]
     # scikit-learn's copy of LIBLINEAR is older, but its dual solvers may go beyond 300 passes.
     found += [Setting("scikit-learn", form, 1) for form in forms]
+    found = [setting for setting in found if setting.threads <= case.threads]
     return sorted(found, key=lambda setting: setting.solver != "newton-cholesky")
 
 

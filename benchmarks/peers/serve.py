@@ -22,7 +22,6 @@ from scipy import sparse
 from ..arrays import read_arrays
 from ..cases import Case
 from ..settings import Setting
-from ..workspace import CORES
 from .adapters import ADAPTERS
 
 FORK = multiprocessing.get_context("fork")
@@ -39,6 +38,7 @@ class Job:
     def __init__(self, rows: Any, y: np.ndarray, case: Case, setting: Setting, tol: float) -> None:
         self.rows, self.y, self.options = rows, y, (case, setting, tol)
         self.adapter, self.threads = ADAPTERS[setting.peer], setting.threads
+        self.cores = case.threads
         self.classes = range(y.max() + 1)
 
     @staticmethod
@@ -62,8 +62,8 @@ class Job:
                 from threadpoolctl import threadpool_limits
 
                 threadpool_limits(self.threads)
-            shared = self.threads == 1 and len(self.classes) > 2
-            pool = stack.enter_context(FORK.Pool(CORES)) if shared else None
+            shared = self.threads < self.cores and len(self.classes) > 2
+            pool = stack.enter_context(FORK.Pool(self.cores)) if shared else None
             for _ in range(2):
                 parent.send(None)
                 start = time.perf_counter()
