@@ -111,6 +111,8 @@ def without_repeats(rows: Rows, width: int) -> Rows:
 
 
 def _used_ids(rows: Rows, width: int, threads: int) -> tuple[np.ndarray, int]:
+    if isinstance(rows, DenseRows) and rows.values[:_SAMPLE_ROWS].any(axis=0).all():
+        return np.arange(width, dtype=uint32), 0
     threads = useful_threads(threads, rows.values.size - 2 * width)
 
     def mark(span: tuple[int, int]) -> tuple[np.ndarray, int]:

@@ -47,16 +47,24 @@ class SparseRows(NamedTuple):
 
     def dot(self, row: Any, weights: Any) -> Vector:
         """x·w."""
+        return self.dot_and_norm(row, weights)[0]
+
+    def dot_and_norm(self, row: Any, weights: Any) -> tuple[Vector, float]:
+        """x·w and ‖x‖², in the precision of `weights`."""
         _, ids, values = self
         at, stop = self.span(row)
         even = odd = simd.like(weights, 0)
+        squares = simd.total(even)
         while at + uint64(1) < stop:
-            even += values[at] * weights[ids[at]]
-            odd += values[at + uint64(1)] * weights[ids[at + uint64(1)]]
+            first, second = values[at], values[at + uint64(1)]
+            even += first * weights[ids[at]]
+            odd += second * weights[ids[at + uint64(1)]]
+            squares += type(squares)(first) * first + type(squares)(second) * second
             at += uint64(2)
         if at < stop:
             even += values[at] * weights[ids[at]]
-        return even + odd
+            squares += type(squares)(values[at]) * values[at]
+        return even + odd, squares
 
     def add_scaled(self, row: Any, scale: Vector, weights: Any) -> None:
         """w += scale · x."""
@@ -64,6 +72,21 @@ class SparseRows(NamedTuple):
         start, stop = self.span(row)
         for at in range(start, stop):
             weights[ids[at]] += values[at] * scale
+
+    def add_scaled_before(self, row: Any, scale: Vector, weights: Any, following: Any) -> None:
+        """`add_scaled`, which meanwhile starts loading the weights of the following row."""
+        _, ids, values = self
+        start, stop = self.span(row)
+        ahead = min(self.span(following)[0], uint64(len(ids)) - (stop - start)) - start
+        for at in range(start, stop):
+            simd.prefetch(weights, ids[at + ahead])
+            weights[ids[at]] += values[at] * scale
+
+    def prefetch_weights(self, row: Any, weights: Any, most: int) -> None:
+        """Start loading the weights of a row's first entries."""
+        start, stop = self.span(row)
+        for at in range(start, min(stop, start + uint64(most))):
+            simd.prefetch(weights, self.ids[at])
 
     def squared_norm(self, row: Any, weights: Any) -> float:
         """‖x‖², in the precision of `weights`."""
@@ -130,6 +153,15 @@ class DenseRows(NamedTuple):
             packs[uint64(at)] += simd.spread(x, at * step, weights) * scales
         for at in range(count * step, len(x)):
             weights[uint64(at)] += x[uint64(at)] * scale
+
+    def dot_and_norm(self, row: Any, weights: Any) -> tuple[Vector, float]:
+        return self.dot(row, weights), self.squared_norm(row, weights)
+
+    def add_scaled_before(self, row: Any, scale: Vector, weights: Any, following: Any) -> None:
+        self.add_scaled(row, scale, weights)
+
+    def prefetch_weights(self, row: Any, weights: Any, most: int) -> None:
+        pass
 
     def squared_norm(self, row: Any, weights: Any) -> float:
         return _sum_of_squares(self.values[uint64(row)], weights)

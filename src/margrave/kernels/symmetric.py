@@ -97,16 +97,33 @@ def _add_panels(
 
 @kernel
 def _add_entries(
-    rows: Rows, chosen: np.ndarray, scales: np.ndarray, bias: float, bias_at: int, gram: Any
+    rows: Rows, chosen: np.ndarray, scales: np.ndarray, bias: float, bias_at: int, gram: np.ndarray
 ) -> None:
-    for at in range(len(chosen)):
-        row, scale = chosen[uint64(at)], simd.like(gram, scales[uint64(at)])
-        start, stop = rows.span(row)
-        for position in range(start, stop):
-            feature, value = rows.entry(row, position)
-            rows.add_scaled(row, scale * value, gram[feature])
-            gram[feature, uint64(bias_at)] += scale * value * bias
-        gram[bias_at, bias_at] += scale * bias * bias
+    """Each pair of a row's entries is added once, on either side of the diagonal."""
+    last = uint64(bias_at)
+    for at in range(uint64(len(chosen))):
+        row, scale = chosen[at], scales[at]
+        position, stop = rows.span(row)
+        while position < stop:
+            first, first_value = rows.entry(row, position)
+            second, second_value = rows.entry(row, min(position + uint64(1), stop - uint64(1)))
+            position += uint64(2)
+            upper, lower = scale * first_value, scale * second_value * (position <= stop)
+            for later in range(position, stop):
+                feature, value = rows.entry(row, later)
+                gram[first, feature] += upper * value
+                gram[second, feature] += lower * value
+            gram[first, first] += upper * first_value
+            gram[first, second] += lower * first_value
+            gram[second, second] += lower * second_value
+            gram[first, last] += upper * bias
+            gram[second, last] += lower * bias
+        gram[last, last] += scale * bias * bias
+    for below in range(last):
+        for above in range(below):
+            if gram[below, above] != 0:
+                gram[above, below] += gram[below, above]
+                gram[below, above] = 0
 
 
 def add_gram(
@@ -118,7 +135,7 @@ def add_gram(
     Products are made in dense panels of the given precision; with None, entry by entry.
     """
     if precision is None:
-        _add_entries(rows, chosen, scales, bias, bias_at, _strips(gram, 1))
+        _add_entries(rows, chosen, scales, bias, bias_at, gram)
         return
     width = strip_width(precision)
     plain, scaled = aligned_zeros((2, _PANEL_ROWS, len(gram)), precision)

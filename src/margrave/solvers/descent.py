@@ -18,10 +18,13 @@ from numpy import uint64
 from margrave.data.block import Block
 from margrave.kernels import simd
 from margrave.kernels.jit import inline, kernel
-from margrave.kernels.random import shuffle
+from margrave.kernels.random import draw, shuffle
 from margrave.solvers.problem import Terms
 
 _AHEAD = 6  # rows between a prefetch and its use
+_PREFETCHED = 32  # weights of the next row; in a longer one the processor overlaps the loads itself
+_CACHED_WEIGHTS = 1 << 17  # fewer stay in the second-level cache
+_RUN, _WINDOW = 8, 1024  # rows
 
 # The rows of `controls`, one value for each lane.
 LEARNING = 0  # 1, or 0 for a frozen lane
@@ -42,6 +45,28 @@ MOVES = 5
 SUMS = 6
 
 
+@inline
+def shuffle_in_runs(order: np.ndarray, key: int) -> None:
+    """Shuffle runs of neighbours, and then the rows within each window.
+
+    If the rows were sorted, a cache line now serves several of them. Descent converges as it does
+    in a wholly random order, even on data that is sorted by class.
+    """
+    for last in range(1, len(order) // _RUN):
+        other = (draw(~key, last) * uint64(last + 1)) >> uint64(32)
+        for at in range(_RUN):
+            here, there = uint64(last * _RUN + at), uint64(int(other) * _RUN + at)
+            order[here], order[there] = order[there], order[here]
+    for start in range(0, len(order), _WINDOW):
+        shuffle(order[start : start + _WINDOW], key + (start << 20))
+
+
+@inline
+def prefetched_weights(weights: Any) -> int:
+    """How many of the next row's weights are worth loading ahead."""
+    return _PREFETCHED if weights.size * simd.width(weights) > _CACHED_WEIGHTS else 0
+
+
 @kernel
 def descend(
     block: Block, order: np.ndarray, sweeps: int, key: int, stretch: float, terms: Terms,
@@ -56,7 +81,7 @@ def descend(
     active_count, hot_count, shrunk = len(order), 0, simd.like(sums, 0)
     for sweep in range(sweeps):
         if simd.any_of(controls[LEARNING] != 0):
-            shuffle(order[:active_count], key + sweep)
+            shuffle_in_runs(order[:active_count], key + sweep)
         active_count, hot_count = _sweep(
             block, order[:active_count], 1 / stretch, terms, controls, weights, duals, sums, hot
         )
@@ -100,16 +125,19 @@ def _sweep(
         simd.prefetch(duals, later)
         rows.prefetch(order[uint64(min(position + _AHEAD, last))])
 
-        row = order[uint64(position)]
+        row, following = order[uint64(position)], order[uint64(min(position + 1, last))]
         sign, cost, dual = terms.sign(block, row), terms.cost(block, row), duals[row]
-        reach = cost * (coupling * constant + rows.squared_norm(row, weights))
-        signed_score = sign * (rows.dot(row, weights) + bias * constant)
+        score, squared_norm = rows.dot_and_norm(row, weights)
+        reach = cost * (coupling * constant + squared_norm)
+        signed_score = sign * (score + bias * constant)
         margin = terms.labelling.shifted(signed_score, terms.label(block, row))
-        best = loss.best_dual(dual, margin, easing * reach)
+        best = loss.best_dual(dual, margin, easing * reach) if simd.any_of(learning) else dual
         duals[row] = better = simd.where(learning, best, dual)
         step = cost * sign * (better - dual)
         if simd.any_of(step != 0):
-            rows.add_scaled(row, step, weights)
+            rows.add_scaled_before(row, step, weights, following)
+        else:
+            rows.prefetch_weights(following, weights, prefetched_weights(weights))
         nudge = coupling * step + controls[RECENTRING] * drift
         bias += nudge
         drift += step * constant - nudge

@@ -35,7 +35,7 @@ _AFFORDABLE_CYCLES = 2e6  # for each lane: less is lost in the extra steps that 
 def gram_cycles(shape: Shape) -> tuple[float, float]:
     """The rough cost of one row's term in a Gram matrix: in panels, and entry by entry."""
     size = symmetric.padded_size(shape.features + 1)
-    by_entry = np.inf if shape.dense else 30 + 1.5 * shape.mean_square_length
+    by_entry = np.inf if shape.dense else 30 + 0.8 * shape.mean_square_length
     return 30 + size + size * size / 55, by_entry
 
 

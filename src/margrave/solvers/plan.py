@@ -1,9 +1,5 @@
-"""Choosing solvers from the shape of the data and the memory at hand.
+"""Planning one against all: the solvers' costs and tiles, by the data's shape and the memory."""
 
-Choices rest on counts and rough costs in cycles, never on the clock, so runs repeat exactly.
-"""
-
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,8 +9,8 @@ from margrave.data.dataset import Job, JobSize, Shape
 from margrave.data.store.streamed import StreamedDataset
 from margrave.errors import OptionError
 from margrave.options import Options
-from margrave.progress import Progress
 from margrave.solvers import hessian, newton
+from margrave.solvers.choice import FORESIGHT, SAMPLE_STRIDE, Choice, endless_patience
 from margrave.solvers.diagonal import Diagonal
 from margrave.solvers.dual import DualTile, Patience
 from margrave.solvers.primal import PrimalTile
@@ -29,16 +25,11 @@ from margrave.solvers.tiling import (
     newton_size,
 )
 
-DUAL_PATIENCE = 2000.0  # in full passes, when no other solver will follow
-FORESIGHT = 1 / 16
 # A relative gap near 1 hides how fast the gap falls, so wait before paying for large Hessians.
 _LONG_FORESIGHT, _DEAR_PASSES = 1 / 4, 128
 _CROWDED_SHARE = 0.26  # of its usual cost, what conjugate gradients take when many rows count
 _INNER_PASSES = 3
 _MOST_HESSIAN_BYTES = 1 << 30
-SAMPLE_STRIDE = 16
-_SAMPLE_STEPS = 4
-_SAMPLE_COST = 2  # times C; a sample's best C lies between the whole's, and that times the stride
 
 
 class NoRoom(Exception):
@@ -73,35 +64,83 @@ def resident_bytes(shape: Shape, lanes: int, options: Options, threads: int, spa
 
 def solve(problem: Problem, options: Options, lanes: np.ndarray | None = None) -> str:
     """Fill in the answers, of all lanes or some. Returns the names of the solvers that worked."""
-    lanes, solver = np.arange(len(problem.positives)) if lanes is None else lanes, options.solver
-    endless = Patience(np.inf if problem.most_passes else DUAL_PATIENCE)
-    if solver == "block":
-        problem.data = _in_blocks(problem, lanes, options.blocks)
-        _solve_dual(problem, lanes, endless, options.inner_passes or _INNER_PASSES)
-        return "block"
-    factored, newton_cycles = _price_newton(problem)
-    if solver == "dual" or (solver == "auto" and not _newton_tiling(problem, lanes, factored)):
-        _solve_dual(problem, lanes, endless)
-        return "dual"
-    patience = newton_cycles / _dual_pass_cycles(problem)
-    if solver == "newton" or prefers_newton(problem):
-        _solve_newton(problem, lanes, factored, problem.warm)
-        return "newton"
-    quick = not (factored or problem.loss.has_kink() or isinstance(problem.data, StreamedDataset))
-    foresight = _LONG_FORESIGHT if factored and patience > _DEAR_PASSES else FORESIGHT
-    crowded = patience * _CROWDED_SHARE if quick else np.inf
-    _solve_dual(problem, lanes, Patience(2 * patience, foresight, crowded))
-    short = (problem.gaps() > problem.tol) & (problem.passes < (problem.most_passes or np.inf))
-    if not len(lanes := lanes[short[lanes]]):
-        return "dual"
-    _solve_newton(problem, lanes, factored, warm=problem.gaps()[lanes].max() < 0.5)
-    return "dual+newton"
+    choice = _OneAgainstAll(problem, np.arange(len(problem.positives)) if lanes is None else lanes)
+    if options.solver != "block":
+        return choice.solve(options.solver)
+    problem.data = _in_blocks(problem, choice.lanes, options.blocks)
+    choice.run_dual(endless_patience(problem), options.inner_passes or _INNER_PASSES)
+    return "block"
 
 
 def prefers_newton(problem: Problem) -> bool:
-    """Whether dual descent is not even worth a try."""
-    factored, newton_cycles = _price_newton(problem)
-    return factored and newton_cycles / _dual_pass_cycles(problem) < _expected_dual_passes(problem)
+    return _OneAgainstAll(problem, np.arange(len(problem.positives))).prefers_newton()
+
+
+class _OneAgainstAll(Choice):
+    def dual_pass_cycles(self) -> float:
+        shape, lanes = self.problem.data.shape, len(self.problem.positives)
+        tiles = max(-(-lanes // DUAL_LANES), self.problem.threads)  # a lone tile leaves some idle
+        per_entry = max(1, 2.5 * min(1, lanes / tiles / DUAL_LANES)) if shape.dense else 5
+        return tiles * (200 * shape.rows + per_entry * shape.entries)
+
+    def expected_dual_passes(self) -> float:
+        """With more rows than features, passes grow with the reach."""
+        return 8 + 2 * reach(self.problem) / max(self.problem.loss.softness() / 4, 0.5)
+
+    def newton_cycles(self, factored: bool) -> float:
+        shape, lanes = self.problem.data.shape, len(self.problem.positives)
+        steps, sweeps, products = (25, 75, 5000) if self.problem.loss.has_kink() else (8, 12, 500)
+        sweep = -(-lanes // NEWTON_LANES) * (hessian.pass_cycles(shape) + 30 * shape.features)
+        if not factored:
+            return 2 * products * sweep
+        terms = min(shape.rows, 2 * hessian.sample_rows(shape, min(lanes, NEWTON_LANES)))
+        hessians = steps * shape.features**3 / 50 + 2 * terms * min(hessian.gram_cycles(shape))
+        return sweeps * sweep + lanes * hessians
+
+    def newton_fits(self, factored: bool) -> bool:
+        return self._newton_tiling(factored) is not None
+
+    def patience(self) -> Patience:
+        problem, passes = self.problem, self.newton_passes
+        foresight = _LONG_FORESIGHT if self.factored and passes > _DEAR_PASSES else FORESIGHT
+        dear = self.factored or problem.loss.has_kink() or isinstance(problem.data, StreamedDataset)
+        return Patience(2 * passes, foresight, np.inf if dear else passes * _CROWDED_SHARE)
+
+    def run_dual(self, patience: Patience, inner_passes: int = 0) -> None:
+        problem = self.problem
+        if not (tiling := fit(problem, self.lanes, DUAL_LANES, 1, partial(dual_job_size, problem))):
+            raise no_room(problem, dual_job_size(problem, 1))
+        settings = tiling.width, dual_type(problem), patience, inner_passes
+
+        def job(group: np.ndarray) -> Job:
+            tile = DualTile(problem, group, *settings)
+            if problem.prepare and not problem.warm:
+                problem.prepare(tile)
+            yield from tile.solve()
+
+        problem.data.run(list(map(job, tiling.groups)), tiling.size, problem.threads)
+
+    def run_newton(self, factored: bool, warm: bool) -> None:
+        problem = self.problem
+        if not (tiling := self._newton_tiling(factored)):
+            raise no_room(problem, newton_size(problem.data.shape, 1, problem.threads, False))
+
+        def job(group: np.ndarray) -> Job:
+            kit = getattr(problem.data, "newton_kit", NewtonKit())
+            tile = kit.tile(problem, group, tiling.width)
+            if warm:
+                tile.load()
+            yield from newton.solve(tile, kit.hessian(tile) if factored else kit.diagonal(tile))
+
+        problem.data.run(list(map(job, tiling.groups)), tiling.size, problem.threads)
+
+    def _newton_tiling(self, factored: bool) -> Tiling | None:
+        problem = self.problem
+        size_of = partial(
+            newton_size, problem.data.shape, threads=problem.threads, factored=factored
+        )
+        widest = _hessian_lanes(problem) if factored else NEWTON_LANES
+        return fit(problem, self.lanes, widest, NEWTON_LANES, size_of)
 
 
 def dual_job_size(problem: Problem, width: int) -> JobSize:
@@ -111,16 +150,6 @@ def dual_job_size(problem: Problem, width: int) -> JobSize:
 
 def dual_type(problem: Problem) -> type:
     return np.float32 if _single_precision_serves(problem) else np.float64
-
-
-def _dual_tiling(problem: Problem, lanes: np.ndarray) -> Tiling | None:
-    return fit(problem, lanes, DUAL_LANES, 1, partial(dual_job_size, problem))
-
-
-def _newton_tiling(problem: Problem, lanes: np.ndarray, factored: bool) -> Tiling | None:
-    size_of = partial(newton_size, problem.data.shape, threads=problem.threads, factored=factored)
-    widest = _hessian_lanes(problem) if factored else NEWTON_LANES
-    return fit(problem, lanes, widest, NEWTON_LANES, size_of)
 
 
 def no_room(problem: Problem, size: JobSize) -> NoRoom:
@@ -146,64 +175,6 @@ def _in_blocks(problem: Problem, lanes: np.ndarray, count: int | None) -> Stream
     return next(fitting, data.in_fixed_blocks(data.blocks))
 
 
-def _solve_dual(
-    problem: Problem, lanes: np.ndarray, patience: Patience, inner_passes: int = 0
-) -> None:
-    if not (tiling := _dual_tiling(problem, lanes)):
-        raise no_room(problem, dual_job_size(problem, 1))
-    settings = tiling.width, dual_type(problem), patience, inner_passes
-
-    def job(group: np.ndarray) -> Job:
-        tile = DualTile(problem, group, *settings)
-        if problem.prepare and not problem.warm:
-            problem.prepare(tile)
-        yield from tile.solve()
-
-    problem.data.run(list(map(job, tiling.groups)), tiling.size, problem.threads)
-
-
-def _solve_newton(problem: Problem, lanes: np.ndarray, factored: bool, warm: bool) -> None:
-    shape = problem.data.shape
-    if not (tiling := _newton_tiling(problem, lanes, factored)):
-        raise no_room(problem, newton_size(shape, 1, problem.threads, False))
-    if not warm and factored and shape.rows > 4 * SAMPLE_STRIDE * max(shape.features, 100):
-        warm = _start_from_sample(problem, lanes)
-
-    def job(group: np.ndarray) -> Job:
-        kit = getattr(problem.data, "newton_kit", NewtonKit())
-        tile = kit.tile(problem, group, tiling.width)
-        if warm:
-            tile.load()
-        yield from newton.solve(tile, kit.hessian(tile) if factored else kit.diagonal(tile))
-
-    problem.data.run(list(map(job, tiling.groups)), tiling.size, problem.threads)
-
-
-def sample_problem(problem: Problem) -> Problem:
-    """The problem on a sample, to be solved roughly. It shares the answers."""
-    return replace(
-        problem,
-        data=problem.data.sample(SAMPLE_STRIDE),
-        C=problem.C * _SAMPLE_COST,
-        tol=0.1,
-        most_passes=_SAMPLE_STEPS,
-        progress=Progress(),
-        checkpoint=None,
-    )
-
-
-def _start_from_sample(problem: Problem, lanes: np.ndarray) -> bool:
-    """Newton's first steps only find out roughly which rows matter; a sample does that cheaply."""
-    sample = sample_problem(problem)
-    if sample.data.shape.rows > problem.data.shape.rows / 4 or not _newton_tiling(
-        sample, lanes, True
-    ):
-        return False
-    _solve_newton(sample, lanes, True, warm=False)
-    problem.objectives[lanes] = np.inf  # the answers are now the sample's
-    return True
-
-
 def reach(problem: Problem) -> float:
     """C·‖x‖² of a typical row: how much stiffer the losses are than the penalty."""
     return problem.C * (problem.data.shape.mean_square_norm + problem.bias**2)
@@ -217,18 +188,6 @@ def _single_precision_serves(problem: Problem) -> bool:
     return in_range and problem.tol > 1e-6 * (10 + reach(problem) * shape.heaviest)
 
 
-def _expected_dual_passes(problem: Problem) -> float:
-    """With more rows than features, passes grow with the reach."""
-    return 8 + 2 * reach(problem) / max(problem.loss.softness() / 4, 0.5)
-
-
-def _dual_pass_cycles(problem: Problem) -> float:
-    shape, lanes = problem.data.shape, len(problem.positives)
-    tiles = max(-(-lanes // DUAL_LANES), problem.threads)  # a lone tile leaves threads idle
-    per_entry = max(1, 2.5 * min(1, lanes / tiles / DUAL_LANES)) if shape.dense else 5
-    return tiles * (200 * shape.rows + per_entry * shape.entries)
-
-
 def _hessian_lanes(problem: Problem) -> int:
     """The widest tile whose Hessians fit, or 0."""
     shape, threads = problem.data.shape, problem.threads
@@ -239,16 +198,3 @@ def _hessian_lanes(problem: Problem) -> int:
         if threads * hessian.hessian_bytes(shape, w, threads) <= _MOST_HESSIAN_BYTES
     )
     return next(fitting, 0)
-
-
-def _price_newton(problem: Problem) -> tuple[bool, float]:
-    """Whether Newton's method should factor its Hessians, and its rough cost if so or not."""
-    shape, lanes = problem.data.shape, len(problem.positives)
-    steps, sweeps, products = (25, 75, 5000) if problem.loss.has_kink() else (8, 12, 500)
-    sweep = -(-lanes // NEWTON_LANES) * (hessian.pass_cycles(shape) + 30 * shape.features)
-    terms = min(shape.rows, 2 * hessian.sample_rows(shape, min(lanes, NEWTON_LANES)))
-    hessians = steps * shape.features**3 / 50 + 2 * terms * min(hessian.gram_cycles(shape))
-    factored, iterative = sweeps * sweep + lanes * hessians, 2 * products * sweep
-    if factored < iterative and _newton_tiling(problem, np.arange(lanes), True):
-        return True, factored
-    return False, iterative

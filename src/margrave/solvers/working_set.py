@@ -78,7 +78,7 @@ class _InHand:
 
     def sweep(self, descend: Descend, full: bool) -> None:
         block = self.block
-        order = np.arange(block.length, dtype=np.uint32) if full else self.active
+        order = np.arange(block.length, dtype=np.uint32) if full else np.sort(self.active)
         entries = (len(order) + 1) * (20 + block.rows.values.size / max(block.length, 1))
         repeated = self._repeats and not full
         sweeps = min(_MOST_SWEEPS, 1 + int(_CALL_ENTRIES / entries)) if repeated else 1

@@ -15,10 +15,18 @@ from margrave.data.block import Block
 from margrave.data.dataset import Sweeps
 from margrave.kernels import simd
 from margrave.kernels.jit import inline, kernel
-from margrave.kernels.random import shuffle
 from margrave.kernels.simd import vectors
 from margrave.solvers import descent
-from margrave.solvers.descent import COUPLING, DRIFT, HOT_GAP, LEARNING, RECENTRING, SLACK
+from margrave.solvers.descent import (
+    COUPLING,
+    DRIFT,
+    HOT_GAP,
+    LEARNING,
+    RECENTRING,
+    SLACK,
+    prefetched_weights,
+    shuffle_in_runs,
+)
 from margrave.solvers.dual import DualTile, Patience
 from margrave.solvers.joint.losses import Slate
 from margrave.solvers.joint.rows import add_outer, score
@@ -26,8 +34,6 @@ from margrave.solvers.joint.tile import ONLY_LANE, JointTile
 from margrave.solvers.problem import Problem
 
 _AHEAD = 4  # rows between a prefetch and its use
-_PREFETCHED = 24  # entries; in a longer row the processor overlaps the loads itself
-_CACHED_BYTES = 1 << 19  # weights of less stay in the second-level cache
 _MOVE_SHARE = 0.3  # of all the changes in a row's scores, which several classes share
 
 
@@ -39,7 +45,6 @@ class _Descent(NamedTuple):
     drift: Any
     duals: Any
     slate: Slate
-    prefetched: int  # the entries of the next row whose weights are fetched ahead
 
     def prefetch(self, order: np.ndarray, position: int) -> None:
         block, last = self.block, len(order) - 1
@@ -50,11 +55,10 @@ class _Descent(NamedTuple):
         soon = order[uint64(min(position + _AHEAD, last))]
         block.rows.prefetch(soon)
         following = order[uint64(min(position + 1, last))]
-        start, stop = block.rows.span(following)
+        most = prefetched_weights(self.weights)
         for group in range(self.slate.groups()):
             simd.prefetch(self.duals[soon], group)
-            for at in range(start, min(stop, start + uint64(self.prefetched))):
-                simd.prefetch(self.weights[group], block.rows.entry(following, at)[0])
+            block.rows.prefetch_weights(following, self.weights[group], most)
 
     def step(self, row: Any, label: float, cost: float) -> float:
         """Give a row its best duals. Returns about how far that moves a score."""
@@ -90,7 +94,7 @@ def _descend(
     counts[0], counts[1], shrunk = len(order), 0, 0.0
     for sweep in range(sweeps):
         if state.controls[LEARNING]:
-            shuffle(order[: counts[0]], key + sweep)
+            shuffle_in_runs(order[: counts[0]], key + sweep)
         for index in range(len(sums)):
             sums[index] = 0
         _sweep(state, order[: counts[0]], sums, hot, counts)
@@ -102,7 +106,7 @@ def _descend(
 def _sweep(
     state: _Descent, order: np.ndarray, sums: np.ndarray, hot: np.ndarray, counts: np.ndarray
 ) -> None:
-    block, terms, controls, weights, _, duals, slate, _ = state
+    block, terms, controls, weights, _, duals, slate = state
     active_count = hot_count = 0
     for position in range(len(order)):
         state.prefetch(order, position)
@@ -139,7 +143,7 @@ def _sweep(
 @kernel
 def _seed(state: _Descent, start: Any) -> None:
     """Take the duals of a smooth loss at the weights `start`, and add their rows to W."""
-    block, terms, _, weights, _, duals, slate, _ = state
+    block, terms, _, weights, _, duals, slate = state
     for row in range(uint64(block.length)):
         label, cost = block.classes[row], terms.C * block.weights[row]
         if cost > 0:
@@ -182,6 +186,4 @@ class JointDual(JointTile, DualTile):
 
     def _state(self, block: Block, duals: np.ndarray) -> _Descent:
         arrays = self.by_group(self.weights), vectors(self.drift), self.by_row(duals)
-        scattered = self.weights.nbytes > _CACHED_BYTES and not self.problem.data.shape.dense
-        known = block, self.terms, self.controls[:, 0], *arrays
-        return _Descent(*known, self.slate(), _PREFETCHED * scattered)
+        return _Descent(block, self.terms, self.controls[:, 0], *arrays, self.slate())

@@ -1,4 +1,4 @@
-"""Choosing a solver for a joint loss, as `solvers.plan` does for the binary ones."""
+"""Planning a joint loss: the solvers' costs and sizes, by the data's shape and the memory."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,6 +10,7 @@ from margrave.data.store.streamed import StreamedDataset
 from margrave.kernels.losses import Hinge, Logistic
 from margrave.options import Options
 from margrave.solvers import newton, plan
+from margrave.solvers.choice import SAMPLE_STRIDE, Choice
 from margrave.solvers.dual import Patience
 from margrave.solvers.hessian import pass_cycles
 from margrave.solvers.joint import preconditioners
@@ -34,7 +35,7 @@ def resident_bytes(shape: Shape, lanes: int, options: Options, threads: int, spa
     larger = _newton_size(shape, layout, loss, threads, False)
     if options.solver == "newton" or (options.solver == "auto" and larger.own < spare // 2):
         size = larger
-    sample = 8 * shape.entries // plan.SAMPLE_STRIDE
+    sample = 8 * shape.entries // SAMPLE_STRIDE
     weights = size.own + layout.weight_bytes(shape, np.float32)
     return size.per_row * shape.rows + sample + max(weights, spare // 8)
 
@@ -51,7 +52,7 @@ def solve(problem: Problem, options: Options) -> str:
         whole.bounds,
         whole.passes,
     )
-    return _solve_many_classes(whole, options.solver)
+    return _Joint(whole, ONLY_LANE).solve(options.solver)
 
 
 def _solve_two_classes(problem: Problem, options: Options) -> str:
@@ -73,66 +74,68 @@ def _scale_answers(problem: Problem, factor: float) -> None:
     problem.answers.put(ONLY_LANE, column, ONLY_LANE)
 
 
-def _solve_many_classes(problem: Problem, solver: str) -> str:
-    factored, newton_cycles = _price_newton(problem)
-    if solver == "dual" or (solver == "auto" and not _fits(problem, _size(problem, factored))):
-        _solve_dual(problem, Patience(np.inf if problem.most_passes else plan.DUAL_PATIENCE))
-        return "dual"
-    patience = newton_cycles / _dual_pass_cycles(problem)
-    if solver == "newton" or (factored and patience < _expected_dual_passes(problem)):
-        _solve_newton(problem, factored, problem.warm)
-        return "newton"
-    _solve_dual(problem, Patience(2 * patience, plan.FORESIGHT))
-    (gap,) = problem.gaps()
-    if gap <= problem.tol or problem.passes_left(ONLY_LANE) <= 0:
-        return "dual"
-    _solve_newton(problem, factored, warm=gap < 0.5)
-    return "dual+newton"
+class _Joint(Choice):
+    @property
+    def layout(self) -> Layout:
+        return Layout.of(len(self.problem.answers.biases))
 
+    def dual_pass_cycles(self) -> float:
+        shape, layout = self.problem.data.shape, self.layout
+        per_entry = layout.lanes / 6 if shape.dense else 5 * layout.groups
+        return (400 + 10 * layout.lanes) * shape.rows + per_entry * shape.entries
 
-def _solve_dual(problem: Problem, patience: Patience) -> None:
-    dtype = plan.dual_type(problem)
+    def expected_dual_passes(self) -> float:
+        """Passes grow with the reach, which softmax spreads over its classes."""
+        reach = plan.reach(self.problem)
+        return (
+            30 + 8 * reach if self.problem.loss.has_kink() else 5 + 2 * reach / self.layout.classes
+        )
 
-    def job() -> Job:
-        yield from JointDual(problem, dtype, patience).solve()
+    def newton_cycles(self, factored: bool) -> float:
+        problem, shape, layout = self.problem, self.problem.data.shape, self.layout
+        steps, sweeps, products = (15, 50, 10_000) if problem.loss.has_kink() else (5, 15, 300)
+        sweep = layout.lanes / 8 * (pass_cycles(shape) + 30 * shape.features) + 100 * shape.rows
+        sweep /= layout.parts(shape, problem.threads)
+        if not factored:
+            return products * max(1, int(plan.reach(problem) ** 0.25 / 3)) * sweep
+        terms = preconditioners.sample_terms(shape, layout) * min(
+            preconditioners.term_cycles(shape)
+        )
+        factoring = (layout.classes * (shape.features + 1)) ** 3 / 50
+        return sweeps * sweep + steps * (terms + _PAIR_CYCLES * layout.classes**2 / 2 + factoring)
 
-    _run(problem, job(), plan.dual_job_size(problem, _layout(problem).lanes))
+    def newton_fits(self, factored: bool) -> bool:
+        size = self._newton_size(factored)
+        return _in_blocks_for(self.problem.data, size).at_once(size, 1) > 0
 
+    def run_dual(self, patience: Patience) -> None:
+        def job() -> Job:
+            yield from JointDual(self.problem, plan.dual_type(self.problem), patience).solve()
 
-def _solve_newton(problem: Problem, factored: bool, warm: bool) -> None:
-    warm = warm or (factored and _start_from_sample(problem))
+        self._run(job(), plan.dual_job_size(self.problem, self.layout.lanes))
 
-    def job() -> Job:
-        tile = JointPrimal(problem)
-        if warm:
-            tile.load()
-        kind = preconditioners.Hessian if factored else preconditioners.Diagonal
-        yield from newton.solve(tile, kind(tile))
+    def run_newton(self, factored: bool, warm: bool) -> None:
+        def job() -> Job:
+            tile = JointPrimal(self.problem)
+            if warm:
+                tile.load()
+            kind = preconditioners.Hessian if factored else preconditioners.Diagonal
+            yield from newton.solve(tile, kind(tile))
 
-    _run(problem, job(), _size(problem, factored))
+        self._run(job(), self._newton_size(factored))
 
+    def _run(self, job: Job, size: JobSize) -> None:
+        problem = self.problem
+        problem.data = _in_blocks_for(problem.data, size)
+        if not problem.data.at_once(size, 1):
+            raise plan.no_room(problem, size)
+        problem.data.run([job], size, problem.threads)
 
-def _start_from_sample(problem: Problem) -> bool:
-    shape = problem.data.shape
-    if shape.rows < 4 * plan.SAMPLE_STRIDE * max(shape.features, 100):
-        return False
-    sample = plan.sample_problem(problem)
-    if sample.data.shape.rows > shape.rows / 4 or not _fits(sample, _size(sample, True)):
-        return False
-    _solve_newton(sample, True, warm=False)
-    problem.objectives[:] = np.inf  # the answers are now the sample's
-    return True
-
-
-def _run(problem: Problem, job: Job, size: JobSize) -> None:
-    problem.data = _in_blocks_for(problem.data, size)
-    if not _fits(problem, size):
-        raise plan.no_room(problem, size)
-    problem.data.run([job], size, problem.threads)
-
-
-def _fits(problem: Problem, size: JobSize) -> bool:
-    return _in_blocks_for(problem.data, size).at_once(size, 1) > 0
+    def _newton_size(self, factored: bool) -> JobSize:
+        problem = self.problem
+        return _newton_size(
+            problem.data.shape, self.layout, problem.loss, problem.threads, factored
+        )
 
 
 def _in_blocks_for(data: Dataset, size: JobSize) -> Dataset:
@@ -144,50 +147,9 @@ def _in_blocks_for(data: Dataset, size: JobSize) -> Dataset:
     return data
 
 
-def _layout(problem: Problem) -> Layout:
-    return Layout.of(len(problem.answers.biases))
-
-
-def _size(problem: Problem, factored: bool) -> JobSize:
-    return _newton_size(
-        problem.data.shape, _layout(problem), problem.loss, problem.threads, factored
-    )
-
-
 def _newton_size(shape: Shape, layout: Layout, loss: Any, threads: int, factored: bool) -> JobSize:
     parts = layout.parts(shape, threads)
     own = (NEWTON_VECTORS + parts) * layout.weight_bytes(shape, np.float64)
     own += factored * preconditioners.hessian_bytes(shape, layout.classes, parts)
     states = (2 + loss.has_kink()) * 8 * layout.lanes
     return JobSize(own, states + factored * parts * preconditioners.ROW_BYTES)
-
-
-def _expected_dual_passes(problem: Problem) -> float:
-    """Passes grow with the reach, which softmax spreads over its classes."""
-    reach = plan.reach(problem)
-    return 30 + 8 * reach if problem.loss.has_kink() else 5 + 2 * reach / _layout(problem).classes
-
-
-def _dual_pass_cycles(problem: Problem) -> float:
-    shape, layout = problem.data.shape, _layout(problem)
-    per_entry = layout.lanes / 6 if shape.dense else 5 * layout.groups
-    return (400 + 10 * layout.lanes) * shape.rows + per_entry * shape.entries
-
-
-def _price_newton(problem: Problem) -> tuple[bool, float]:
-    """Whether Newton's method should factor its Hessian, and its rough cost if so or not."""
-    shape, layout = problem.data.shape, _layout(problem)
-    steps, sweeps, products = (15, 50, 10_000) if problem.loss.has_kink() else (5, 15, 300)
-    sweep = layout.lanes / 8 * (pass_cycles(shape) + 30 * shape.features) + 100 * shape.rows
-    terms = preconditioners.sample_terms(shape, layout) * min(preconditioners.term_cycles(shape))
-    hessian = (
-        terms
-        + _PAIR_CYCLES * layout.classes**2 / 2
-        + (layout.classes * (shape.features + 1)) ** 3 / 50
-    )
-    products *= max(1, int(plan.reach(problem) ** 0.25 / 3))
-    sweep /= layout.parts(shape, problem.threads)
-    factored, iterative = sweeps * sweep + steps * hessian, products * sweep
-    if factored < iterative and _fits(problem, _size(problem, True)):
-        return True, factored
-    return False, iterative
