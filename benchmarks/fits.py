@@ -17,6 +17,7 @@ from .timing import interleave
 SUITE_TARGETS = {"sparse": 5, "dense": 4, "binary": 2}
 SPARSE_MEAN_TARGET = 10
 OTHER_LOSSES_MEAN_TARGET = 3
+LEAST_TARGET = 2  # of every case
 
 FINALISTS = 3
 LONG_SECONDS = 8  # beyond this, only the winner of calibration is timed again
@@ -59,32 +60,37 @@ def measure(arena: Arena, case: Case, race: Race, budget: float) -> Result:
 
 def tables(results: list[Result]) -> list[str]:
     header = ["Set", "Margrave", "Fastest peer", "Its setting", "Above optimum, ours / its"]
+    shapes = [_row(result) for result in results if result.case.suite == "shapes"]
+    results = [result for result in results if result.case.suite != "shapes"]
     problems = dict.fromkeys((result.case.loss, result.case.C) for result in results)
     found = [
         report.table(
             f"Fit in process: {loss}, C = {C:g}",
             [*header, "Speed-up", "Target"],
-            [_row(result) for result in results if result.case[1:] == (loss, C)],
+            [_row(result) for result in results if result.case[1:3] == (loss, C)],
         )
         for loss, C in problems
     ]
-    header = ["Cases", "Measured", "Speed-up", "Target"]
-    return [*found, report.table("Geometric means", header, _means(results))] if results else []
+    if results:
+        means = ["Cases", "Measured", "Speed-up", "Target"]
+        found.append(report.table("Geometric means", means, _means(results)))
+    if shapes:
+        found.append(report.table("Synthetic shapes", [*header, "Speed-up", "Target"], shapes))
+    return found
 
 
 def _row(result: Result) -> list[str]:
     case, bound = result.case, result.peer_excess is None
-    wanted = SUITE_TARGETS[case.suite] if case.loss == "squared_hinge" else 1
+    usual = (case.loss, case.C) == ("squared_hinge", 1)
+    wanted = SUITE_TARGETS.get(case.suite, LEAST_TARGET) if usual else LEAST_TARGET
     if result.excess > QUALITY:
         verdict = report.verdict("quality", False)
-    elif case.C != 1:
-        verdict = ""
     elif bound and result.speedup < wanted:
         verdict = f"{wanted}x: undecided"
     else:
         verdict = report.verdict(f"{wanted}x", result.speedup >= wanted)
     return [
-        title(case.dataset),
+        str(case) if case.suite == "shapes" else title(case.dataset),
         report.duration(result.seconds),
         ("> " if bound else "") + report.duration(result.peer_seconds),
         result.peer,

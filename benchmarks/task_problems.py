@@ -15,6 +15,7 @@ from sklearn.svm import LinearSVC
 
 from . import datasets
 from .objective import LOSSES
+from .settings import LIBLINEAR_SOLVERS
 from .workspace import CORES, Workspace
 
 EPSILON = 0.1
@@ -108,8 +109,11 @@ class Problem:
             return [Peer("LIBLINEAR -s 4", [self._crammer_singer], 0.1)]
         if self.penalty == "l1":
             return [self._by_lane("-s 5" if self.loss == "squared_hinge" else "-s 6", 0.01)]
-        if self.task == "multilabel":
-            return [self._by_lane("-s 1", 0.3), self._by_lane("-s 2", 0.01)]
+        if self.task != "regress":
+            solvers = LIBLINEAR_SOLVERS[self.loss].items()
+            return [
+                self._by_lane(f"-s {s}", 0.3 if form == "dual" else 0.01) for form, s in solvers
+            ]
         if self.loss == "epsilon_insensitive":
             return [self._by_lane(f"-s 13 -p {EPSILON}", 0.01)]
         tube, ridges = 0 if self.loss == "squared" else EPSILON, []

@@ -134,30 +134,46 @@ def loosest(problem: Problem, peer: Peer, enough: float, limit: float) -> tuple[
     return fits[best + 0.5] if worth_halving and reaches(best + 0.5) else fits[best]
 
 
-def contest(problem: Problem, suite: Suite, cap: float, budget: float) -> list[str]:
-    optimum, limit = fit_ours(problem, tol=QUALITY / 20).objective, cap
-    entrants: dict[str, Callable[[], Fit]] = {"ours": partial(fit_ours, problem)}
-    best: tuple[Fit, str, Callable[[], Fit]] | None = None
-    for peer in suite.peers(problem):
+class Winner(NamedTuple):
+    peer: Peer
+    tol: float
+    fit: Fit
+    run: Callable[[], Fit]
+
+    @property
+    def name(self) -> str:
+        return f"{self.peer.name}, tol {self.tol:g}"
+
+
+def quickest_peer(problem: Problem, peers: list[Peer], optimum: float, cap: float) -> Winner | None:
+    best, limit = None, cap
+    for peer in peers:
         problem.prepare(peer)
         if found := loosest(problem, peer, optimum * (1 + QUALITY), limit):
             tol, fit = found
-            if not best or fit.seconds < best[0].seconds:
-                best = fit, f"{peer.name}, tol {tol:g}", partial(fit_peer, problem, peer, tol, cap)
+            if not best or fit.seconds < best.fit.seconds:
+                best = Winner(peer, tol, fit, partial(fit_peer, problem, peer, tol, cap))
                 limit = min(cap, CLEARLY_SLOWER * fit.seconds)
-    if best and best[0].seconds < budget:  # a longer fit has just been timed once, which will do
-        entrants["peer"] = best[2]
+    return best
+
+
+def contest(problem: Problem, suite: Suite, cap: float, budget: float) -> list[str]:
+    optimum = fit_ours(problem, tol=QUALITY / 20).objective
+    entrants: dict[str, Callable[[], Fit]] = {"ours": partial(fit_ours, problem)}
+    best = quickest_peer(problem, suite.peers(problem), optimum, cap)
+    if best and best.fit.seconds < budget:  # a longer fit has just been timed once, which will do
+        entrants["peer"] = best.run
     fit_ours(problem)  # loads the kernels
     runs = interleave(entrants, budget)
     ours = median(fit.seconds for fit in runs["ours"])
-    theirs = median(fit.seconds for fit in runs.get("peer", [best[0]])) if best else cap
+    theirs = median(fit.seconds for fit in runs.get("peer", [best.fit])) if best else cap
     good = max(fit.objective for fit in runs["ours"]) <= optimum * (1 + QUALITY)
     return [
         datasets.title(problem.dataset),
         problem.loss,
         report.duration(ours),
         "> " * (not best) + report.duration(theirs),
-        best[1] if best else "none got there",
+        best.name if best else "none got there",
         report.ratio(theirs / ours, not best),
         report.verdict(f"{suite.speedup}x", good and theirs / ours >= suite.speedup),
     ]

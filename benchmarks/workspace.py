@@ -1,5 +1,6 @@
 """The work folder: peers' environments, data files and calibration, each made on first use."""
 
+import argparse
 import os
 import subprocess
 import sys
@@ -29,6 +30,10 @@ def peer_variables() -> dict[str, str]:
 class Workspace:
     folder: Path
     shared: Path
+
+    @classmethod
+    def of(cls, args: argparse.Namespace) -> "Workspace":
+        return cls(args.work.resolve(), args.shared.resolve())
 
     def file(self, name: str, write: Callable[[Path], object]) -> Path:
         """The file of this name. If it is missing, `write` makes it, whole or not at all."""
@@ -64,3 +69,14 @@ class Workspace:
             subprocess.run(command, check=True)
             installed.write_text(requirements.read_text())
         return python
+
+
+def argument_parser(module: str, budget: float | None = 2) -> argparse.ArgumentParser:
+    """A parser of the options that the benchmarks share."""
+    parser = argparse.ArgumentParser(prog=f"python -m {module}")
+    add = parser.add_argument
+    add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="the work folder")
+    add("--shared", type=Path, default=ROOT.parent / "shared", help="has data/, tools/synth.py")
+    if budget:
+        add("--budget", type=float, default=budget, help="the seconds after which repeats stop")
+    return parser
