@@ -55,13 +55,13 @@ def test_a_read_only_wheel_does_the_job_and_compiles_once(pets, tmp_path):
     job = ("-m", "margrave", "train", pets / "train", "-o", "m", "--test", pets / "test", "--json")
     first, imported = run_python(*job, **settings)
     assert "numba" not in imported  # a child process compiles
-    assert (compiled := sorted(cache.iterdir()))
+    assert (compiled := sorted(cache.rglob("*")))
     assert "compiling" in first.stderr
     assert json.loads(first.stdout)["test"]["accuracy"] > 0.6
 
     second, imported = run_python(*job, **settings)
     assert not imported & {"numba", "scipy", "sklearn", "rich", "fsspec"}
     assert "compiling" not in second.stderr
-    assert sorted(cache.iterdir()) == compiled
+    assert sorted(cache.rglob("*")) == compiled
     assert json.loads(second.stdout)["test"] == json.loads(first.stdout)["test"]
     assert sorted(site.rglob("*")) == installed

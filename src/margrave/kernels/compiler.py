@@ -20,19 +20,14 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload_method, register_jitable, register_model
 
-from margrave.kernels.cache import target
+from margrave.kernels import frontend
 from margrave.kernels.jit import HELPERS
 from margrave.kernels.lowering import Vector, make_array
+from margrave.kernels.naming import kernel_name
+from margrave.kernels.processor import target
 
-# Without Numba's runtime there is no allocation and no reference counting.
-_OPTIONS: dict[str, Any] = {
-    "_nrt": False,
-    "error_model": "numpy",
-    "forceinline": True,
-    "no_cfunc_wrapper": True,
-    "no_cpython_wrapper": True,
-}
 _SCALARS = {"int": types.int64, "float": types.float64, "bool": types.boolean}
+_RESULTS = {types.none: b"n", types.int64: b"i", types.uint64: b"i", types.float64: b"f"}
 _NEEDS_NUMBA = re.compile(r"call [^\n]*@((?:numba_|NRT_|Py)\w+)\(")
 _WORD = ir.IntType(64)
 
@@ -43,6 +38,7 @@ def serve() -> None:
     os.dup2(2, 1)  # Numba's diagnostics must not mix with the replies
     # Rows are short and of uneven length, where an unrolled loop's remainder is mispredicted.
     llvm.set_option("", "-unroll-runtime=false")
+    frontend.install()
     gc.set_threshold(100_000, 10, 1000)  # Numba keeps most of what it makes, so walks are wasted
     with suppress(EOFError, BrokenPipeError):
         while True:
@@ -57,10 +53,10 @@ def serve() -> None:
 
 
 def _compile(function: Callable[..., Any], signature: tuple) -> tuple[bytes, bytes, bytes]:
-    """The entry's symbol, the kind of its result (none, int, float) and the object code."""
+    """The entry's name, the kind of its result (none, int, float) and the object code."""
     while HELPERS:
-        register_jitable(**_OPTIONS)(HELPERS.pop())
-    arguments = _numba_type(signature)
+        register_jitable(**frontend.OPTIONS)(HELPERS.pop())
+    name, arguments = kernel_name(function, signature), _numba_type(signature)
 
     @intrinsic
     def unpack(typing_context: Any, frame: Any) -> Any:
@@ -73,24 +69,19 @@ def _compile(function: Callable[..., Any], signature: tuple) -> tuple[bytes, byt
     def entry(frame: Any) -> Any:
         return function(*unpack(frame))  # type: ignore[call-arg]
 
-    dispatcher = numba.njit(**_OPTIONS)(entry)
-    dispatcher.compile((types.CPointer(types.int64),))
-    (compiled,) = dispatcher.overloads.values()
-    symbol = compiled.fndesc.llvm_func_name
-    result = {types.none: b"n", types.int64: b"i", types.uint64: b"i", types.float64: b"f"}
-    code = _optimise(compiled.library.get_llvm_str(), symbol)
-    return symbol.encode(), result[compiled.signature.return_type], code
+    module, symbol, result = frontend.translate(entry, types.CPointer(types.int64))
+    module.get_function(symbol).name = name
+    return name.encode(), _RESULTS[result], _optimise(module, name)
 
 
-def _optimise(assembly: str, symbol: str) -> bytes:
+def _optimise(module: Any, entry: str) -> bytes:
     triple, processor, features = target()
     machine = llvm.Target.from_triple(triple).create_target_machine(
         processor, features, opt=3, jit=True
     )
-    module = llvm.parse_assembly(assembly)
-    for function in module.functions:
-        if not function.is_declaration and function.name != symbol:
-            function.linkage = "internal"
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and value.name != entry:
+            value.linkage = "internal"
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
     passes.getModulePassManager().run(module, passes)
     if needed := _NEEDS_NUMBA.search(str(module)):
@@ -123,7 +114,7 @@ def _type_with_methods(tuple_class: type) -> type:
     for name, method in vars(tuple_class).items():
         if inspect.isfunction(method) and not name.startswith("_"):
             select = wraps(method)(lambda *arguments, method=method: method)
-            settings: dict[str, Any] = {"jit_options": _OPTIONS, "strict": False}
+            settings: dict[str, Any] = {"jit_options": frontend.OPTIONS, "strict": False}
             overload_method(kind, name, **settings)(select)
     return kind
 

@@ -9,12 +9,13 @@ Methods of named tuples are callable in kernels, so an argument's class selects 
 
 import ctypes
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import update_wrapper
-from operator import attrgetter
+from itertools import islice
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy import ndarray
 
 from margrave.kernels.simd import Vectors
 
@@ -26,14 +27,9 @@ HELPERS: list[Callable[..., Any]] = []
 _PROTOTYPE = ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_char_p
 _Holding, _Releasing = ctypes.PYFUNCTYPE(*_PROTOTYPE), ctypes.CFUNCTYPE(*_PROTOTYPE)
 _SMALL_BYTES = 1 << 16  # work on less is over before another thread could take the GIL
-_Outputs = ctypes.c_int64 * 2
-_WORD, _DOUBLE = struct.Struct("q"), struct.Struct("d")
-_FLOATS, _BOOLS, _SIZE = (float, np.floating), (bool, np.bool_), attrgetter("nbytes")
-_RESULTS: dict[str, Callable[[Any], Any]] = {
-    "n": lambda outputs: None,
-    "i": lambda outputs: outputs[0],
-    "f": lambda outputs: _DOUBLE.unpack_from(outputs)[0],
-}
+_RESULTS: dict[str, Any] = {"n": None, "i": ctypes.c_int64 * 1, "f": ctypes.c_double * 1}
+_UNREAD = (ctypes.c_int64 * 1)()  # takes the exception, and the result if there is none
+_WORDS = {"array": "q", "int": "q", "float": "d", "bool": "?7x"}  # formats for `struct`
 
 
 def inline(function: Function) -> Function:
@@ -44,44 +40,70 @@ def inline(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use. Calls release the GIL, unless their arrays are small."""
-    entries: dict[tuple, tuple[Any, Any, Callable[[Any], Any]]] = {}
+    entries: dict[tuple, tuple] = {}
 
     def call(*arguments: Any) -> Any:
-        words: list[int] = []
-        arrays: list[np.ndarray] = []
-        signature = _describe(arguments, words, arrays)
-        if (found := entries.get(signature)) is None:
-            from margrave.kernels.cache import load
-
-            address, result = load(function, signature)
-            found = entries[signature] = _Holding(address), _Releasing(address), _RESULTS[result]
-        holding, releasing, read_result = found
-        entry = releasing if sum(map(_SIZE, arrays)) > _SMALL_BYTES else holding
-        outputs = _Outputs()
-        if entry(outputs, ctypes.byref(outputs, 8), struct.pack(f"{len(words)}q", *words)) > 0:
+        kinds: list[Any] = [tuple, len(arguments)]
+        words: list[Any] = []
+        size = _flatten(arguments, kinds, words)
+        if (found := entries.get(key := tuple(kinds))) is None:
+            found = entries[key] = _load(function, kinds)
+        holding, releasing, pack, result_type = found
+        entry = releasing if size > _SMALL_BYTES else holding
+        result = result_type() if result_type else _UNREAD
+        if entry(result, _UNREAD, pack(*words)) > 0:
             raise IndexError(f"an index was out of bounds in the kernel {function.__name__}")
-        return read_result(outputs)
+        return result[0] if result_type else None
 
     return cast(Function, update_wrapper(call, inline(function)))
 
 
-def _describe(values: tuple, words: list[int], arrays: list[np.ndarray]) -> tuple:
-    """Append values to the argument frame, and return a hashable description of their types."""
-    described: list[Any] = [type(values)]
+def _flatten(values: tuple, kinds: list[Any], words: list[Any]) -> int:
+    """Append values to the argument frame and their types to `kinds`; return the arrays' bytes.
+
+    Every call pays for this, so it decides as little as it can.
+    """
+    size = 0
     for value in values:
-        if isinstance(value, np.ndarray):
-            if not value.flags.c_contiguous:
-                raise TypeError("kernels take C-contiguous arrays")
-            width = value.shape[-1] if type(value) is Vectors else None
-            described.append(("array", value.dtype, value.ndim, width))
+        if (kind := type(value)) is int or kind is float:
+            kinds.append(kind)
+            words.append(value)
+        elif isinstance(value, ndarray):
+            width = value.shape[-1] if kind is Vectors else None
+            kinds += ndarray, value.dtype, value.ndim, width, value.flags.c_contiguous
             words.append(id(value))
-            arrays.append(value)
+            size += value.nbytes
         elif isinstance(value, tuple):
-            described.append(_describe(value, words, arrays))
-        elif isinstance(value, _FLOATS):
-            described.append("float")
-            words += _WORD.unpack(_DOUBLE.pack(value))
+            kinds += kind, len(value)
+            size += _flatten(value, kinds, words)
         else:
-            described.append("bool" if isinstance(value, _BOOLS) else "int")
-            words.append(int(value))
-    return tuple(described)
+            kinds.append(kind)
+            words.append(value)
+    return size
+
+
+def _load(function: Callable[..., Any], kinds: list[Any]) -> tuple:
+    from margrave.kernels.cache import load
+
+    layout: list[str] = []
+    address, result = load(function, _signature(iter(kinds), layout))
+    pack = struct.Struct("".join(_WORDS[word] for word in layout)).pack
+    return _Holding(address), _Releasing(address), pack, _RESULTS[result]
+
+
+def _signature(kinds: Iterator[Any], layout: list[str]) -> Any:
+    """The type of the next value, as the compiler takes it. Its words are added to `layout`."""
+    kind = next(kinds)
+    if issubclass(kind, tuple):
+        return kind, *(_signature(kinds, layout) for _ in range(next(kinds)))
+    if kind is ndarray:
+        dtype, dimensions, width, contiguous = islice(kinds, 4)
+        if not contiguous:
+            raise TypeError("kernels take C-contiguous arrays")
+        layout.append("array")
+        return "array", dtype, dimensions, width
+    if issubclass(kind, float | np.floating):
+        layout.append("float")
+    else:
+        layout.append("bool" if issubclass(kind, bool | np.bool_) else "int")
+    return layout[-1]
