@@ -3,8 +3,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+# Between them these use the vector operations, which a generic processor has to do without AVX.
+VECTOR_TESTS := tests/test_kernels.py tests/test_svmlight.py tests/test_vw.py \
+	tests/test_optimum.py::test_seven_classes_agree_with_liblinear
 
-.PHONY: demo test test-all lint format clean
+# Packages are installed without bytecode, so every process would otherwise compile them again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-all test-generic bench lint format clean
 
 demo: .venv/demo-ready
 	$(BIN)/python examples/digits.py build/demo
@@ -14,14 +20,22 @@ demo: .venv/demo-ready
 
 test: .venv/dev-ready
 	$(PYTEST) -m "not slow"
+	NUMBA_CPU_NAME=generic $(PYTEST) -m "not slow" $(VECTOR_TESTS)
 
 test-all: .venv/dev-ready
 	$(PYTEST)
+
+test-generic: .venv/dev-ready
+	NUMBA_CPU_NAME=generic $(PYTEST) --ignore tests/test_warmup.py
+
+bench: .venv/dev-ready
+	$(BIN)/python -m benchmarks all $(BENCH)
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 format: .venv/dev-ready
 	$(BIN)/ruff format .

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from importlib import import_module
 from types import FrameType
 from typing import Any
 
@@ -12,21 +13,26 @@ import click
 
 from margrave import __version__
 from margrave.cli.common import ECHO_SECONDS
-from margrave.cli.compare import compare
-from margrave.cli.evaluate import evaluate
-from margrave.cli.export import export
-from margrave.cli.inspect import inspect
-from margrave.cli.liblinear import liblinear
-from margrave.cli.predict import predict
-from margrave.cli.sofia import sofia
-from margrave.cli.split import split
-from margrave.cli.train import train
-from margrave.cli.tune import tune
 from margrave.errors import MargraveError, OptionError
+
+# Each is defined in the module of its name, which is imported only when it is needed.
+_COMMANDS = (
+    *("train", "tune", "predict", "evaluate", "compare", "inspect", "split", "export"),
+    *("liblinear", "sofia", "warmup"),
+)
 
 
 class _Commands(click.Group):
     """Turns the failures that a user can mend into one line on standard error."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        # All are added for an unknown name, so that Click can suggest the nearest.
+        for known in [name] if name in _COMMANDS else _COMMANDS:
+            self.add_command(getattr(import_module(f"{__name__}.{known}"), known))
+        return super().get_command(ctx, name)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -46,7 +52,6 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, tune, predict, evaluate, compare, inspect, split, export, liblinear, sofia],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="margrave")

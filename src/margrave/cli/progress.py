@@ -2,9 +2,11 @@
 
 import logging
 import sys
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 
 from margrave.progress import Progress
 
@@ -21,6 +23,21 @@ def showing_progress(quiet: bool, bars: bool = True) -> Iterator[Progress]:
         logger.addHandler(notices)
         stack.callback(logger.removeHandler, notices)
         yield _Bars(stack) if bars and sys.stderr.isatty() else _Lines()
+
+
+@contextmanager
+def showing_count(
+    stage: str, total: int, unit: str, quiet: bool
+) -> Iterator[Callable[[int], None]]:
+    """A function that shows how many of `total` things are done."""
+    with showing_progress(quiet) as display:
+
+        def show(done: int) -> None:
+            if isinstance(display, _Display):
+                display.show(stage, done, total, f"{done} of {total} {unit}")
+
+        show(0)
+        yield show
 
 
 class _Notices(logging.Handler):
@@ -44,23 +61,23 @@ class _Display(Progress):
         if self._due("Reading", finished=done == total):
             unit, size = ("MB", 1e6) if (total or done) >= 1e6 else ("kB", 1e3)
             amount = f"{done / size:,.1f}" + (f" of {total / size:,.1f}" if total else "")
-            self._show("Reading", done, total, f"{amount} {unit}")
+            self.show("Reading", done, total, f"{amount} {unit}")
 
     def training(self, passes: int, gap: float, finished: int, lanes: int, rows: float) -> None:
         if self._due("Training", finished=finished == lanes):
             detail = f"pass {passes}, gap {gap:.1e}, {_speed(rows, self._read_until)}"
             if lanes > 1:
                 detail += f", {finished} of {lanes} classes done"
-            self._show("Training", finished, lanes if lanes > 1 else None, detail)
+            self.show("Training", finished, lanes if lanes > 1 else None, detail)
 
     def learning(self, passes: int, rows: int, loss: float) -> None:
         if self._due("Training", finished=False):
             detail = f"pass {passes}, {rows:,} rows, progressive loss {loss:.4g}"
-            self._show("Training", 0, None, f"{detail}, {_speed(rows, self._started)}")
+            self.show("Training", 0, None, f"{detail}, {_speed(rows, self._started)}")
 
     def sampling(self, done: int, total: int) -> None:
         if self._due("Training", finished=done == total):
-            self._show("Training", done, total, f"{done:,} of {total:,} iterations")
+            self.show("Training", done, total, f"{done:,} of {total:,} iterations")
 
     def _due(self, stage: str, finished: bool) -> bool:
         now = time.monotonic()
@@ -69,7 +86,7 @@ class _Display(Progress):
         self._next_time[stage] = now + self.interval
         return True
 
-    def _show(self, stage: str, done: int, total: int | None, detail: str) -> None:
+    def show(self, stage: str, done: int, total: int | None, detail: str) -> None:
         raise NotImplementedError
 
 
@@ -82,7 +99,7 @@ class _Lines(_Display):
     interval = 2.0
     _last_line = ""
 
-    def _show(self, stage: str, done: int, total: int | None, detail: str) -> None:
+    def show(self, stage: str, done: int, total: int | None, detail: str) -> None:
         line = f"{stage}: {detail}\n"
         if line != self._last_line:
             self._last_line = line
@@ -106,12 +123,10 @@ class _Bars(_Display):
             redirect_stdout=False,
         )
         self._bars = stack.enter_context(bars)
-        self._tasks = {
-            stage: bars.add_task(stage, total=None, start=False, visible=False, detail="")
-            for stage in ("Reading", "Training")
-        }
+        self._adding = threading.Lock()
+        self._task_of = cache(lambda stage: bars.add_task(stage, total=None, detail=""))
 
-    def _show(self, stage: str, done: int, total: int | None, detail: str) -> None:
-        task = self._tasks[stage]
-        self._bars.start_task(task)
-        self._bars.update(task, completed=done, total=total, detail=detail, visible=True)
+    def show(self, stage: str, done: int, total: int | None, detail: str) -> None:
+        with self._adding:
+            task = self._task_of(stage)
+        self._bars.update(task, completed=done, total=total, detail=detail)
