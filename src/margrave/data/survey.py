@@ -34,6 +34,8 @@ def _mark_ids(rows: Rows, start: int, stop: int, last_row: np.ndarray) -> int:
     repeats = 0
     for row in range(start, stop):
         stamp = uint32(row + 1)
+        if len(last_row) > _SMALL_TABLE:
+            rows.prefetch_weights(min(row + 1, stop - 1), last_row, 64)
         first, end = rows.span(row)
         for position in range(first, end):
             feature, value = rows.entry(row, position)

@@ -176,6 +176,8 @@ def multiply(part: Part, vector: Any, product: Any) -> None:
 @kernel
 def combine(scales: Any, own: Any, other: Any) -> None:
     """own = scales[0]·own + scales[1]·other."""
-    own_scale, other_scale = scales[0], scales[1]
-    for feature in range(uint64(len(own))):
+    own_scale, other_scale, owns, others = scales[0], scales[1], packed(own), packed(other)
+    for pack in range(uint64(len(owns))):
+        owns[pack] = repeat(own_scale) * owns[pack] + repeat(other_scale) * others[pack]
+    for feature in range(len(owns) * simd.width(owns) // simd.width(own), len(own)):
         own[feature] = own_scale * own[feature] + other_scale * other[feature]

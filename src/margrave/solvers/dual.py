@@ -42,7 +42,7 @@ class DualTile(Tile):
     """`inner_passes` is for plain blocks, and otherwise 0."""
 
     kind = "dual"
-    stretch = 1.0
+    part_cost, stretch = 0, 1.0
     remembered: tuple[str, ...] = (
         *("weights", "controls", "unfinished", "estimates", "objectives", "bounds"),
         *("sweeps", "work", "milestone", "last_chance"),

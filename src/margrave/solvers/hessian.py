@@ -24,7 +24,7 @@ ROW_BYTES = 20  # in each lane: the curvature counted, and a place in the list o
 
 _STALE = 0.2  # a row's term is renewed when its curvature has changed by this share
 _LEAST_SINGLE_PIVOT = 1e-5  # of its diagonal entry; below this float32 has too few digits left
-_LEAST_EXACT_PIVOT = 1e-10  # below this the factor's damping shows, and it only preconditions
+LEAST_EXACT_PIVOT = 1e-10  # below this the factor's damping shows, and it only preconditions
 _CANCELLED = 1e-4  # a diagonal entry that falls this far is left with its peak's rounding errors
 _LARGEST_SINGLE = 1e25  # of a sum in a float32 panel
 _SAMPLE_PER_FEATURE = 10
@@ -160,7 +160,7 @@ class Hessian:
             self._precision, cancelled = np.float64, live
         if cancelled.any():
             least_pivot = yield from self._correct(live, cancelled)
-        self.exact &= least_pivot > _LEAST_EXACT_PIVOT
+        self.exact &= least_pivot > LEAST_EXACT_PIVOT
 
     def _add_changes(self, built: np.ndarray, restart: np.ndarray) -> Sweeps[None]:
         tile, (count, shares, _, _) = self._tile, self._grams.shape

@@ -15,16 +15,13 @@ from margrave.solvers.derivatives import STIFFNESS
 from margrave.solvers.labelling import Target
 from margrave.solvers.primal import NewtonTile
 from margrave.solvers.problem import relative_gaps
+from margrave.solvers.stepping import ROOM, Course, line_search
 
-_MOST_STEPS = 1000
-_MOST_IDLE_STEPS = 30  # in a row, in which neither the objective nor its bound improves
 _MOST_PRODUCTS = 500
-_MOST_TRIALS = 60
 _FIRST_STIFFNESS, _TIGHTENING, _STIFFEST = 0.5, 3.0, 1e9
 _INNER_SHARE = 2.0  # a smoothed problem counts as solved when ½‖g‖² is within this times R
 _FORCING = 0.2  # the share of the residual that conjugate gradients leave
 _FLAT = 0.1  # the share of the slope that the line search leaves
-_ROOM = 0.98  # of the tolerance; the rest is for rounding the weights
 
 
 class Preconditioner(Protocol):
@@ -36,26 +33,19 @@ class Preconditioner(Protocol):
 
 
 def solve(tile: NewtonTile, preconditioner: Preconditioner, forcing: float = _FORCING) -> Job:
-    problem, count = tile.problem, len(tile.lanes)
+    problem, step = tile.problem, np.zeros(tile.width)
     gradient, direction = tile.per_feature(), tile.per_feature()
-    step, idle, closest = np.zeros(tile.width), np.zeros(tile.width), np.full(tile.width, np.inf)
     tile.controls[STIFFNESS] = _FIRST_STIFFNESS / problem.unit * tile.live
     tile.resume()
     live, bounds, stiffness = tile.live, tile.bounds, tile.controls[STIFFNESS].copy()
     if tile.weights.any() or isinstance(problem.labelling, Target):
         yield from tile.measure()
-    most_steps = problem.passes_left(tile.lanes) if problem.most_passes else _MOST_STEPS
-    for steps in range(int(most_steps) + 1):
+    course = Course(tile)
+    while True:
         objectives, residual = yield from tile.differentiate(step, stiffness, gradient)
         pull = 0.5 * tile.inner(gradient, gradient)
         bounds[:] = np.where(live, np.fmax(bounds, objectives - pull - residual), bounds)
-        gaps = relative_gaps(objectives, bounds)
-        problem.report(tile.lanes, gaps[:count], min(steps, 1), problem.data.shape.rows)
-        tile.remember()
-        idle = np.where(objectives - bounds < (1 - 1e-6) * closest, 0, idle + 1)
-        closest = np.fmin(closest, objectives - bounds)
-        live &= (gaps > _ROOM * problem.tol) & (idle < _MOST_IDLE_STEPS)
-        if steps == most_steps or not live.any():
+        if not course.goes_on(objectives):
             break
         tile.controls[STIFFNESS] = stiffness = stiffness * live
         if tile.anchors and (solved := live & (pull <= _INNER_SHARE * residual)).any():
@@ -71,11 +61,9 @@ def solve(tile: NewtonTile, preconditioner: Preconditioner, forcing: float = _FO
             descent = yield from _conjugate_gradients(
                 tile, preconditioner, live, gradient, direction, forcing
             )
-        if not np.isfinite(squares := tile.inner(direction, direction)).all():
-            direction[:, ~np.isfinite(squares)] = descent[~np.isfinite(squares)] = 0
-        step = yield from _line_search(tile, live & (descent > 0), direction, descent)
+        step = yield from _line_search(tile, direction, descent)
         tile.combine(1, tile.weights, step, direction)
-    yield from _save_rounded(tile, bounds, gaps <= problem.tol)
+    yield from _save_rounded(tile, bounds, course.gaps <= problem.tol)
 
 
 def _save_rounded(tile: NewtonTile, bounds: np.ndarray, converged: np.ndarray) -> Sweeps[None]:
@@ -85,7 +73,7 @@ def _save_rounded(tile: NewtonTile, bounds: np.ndarray, converged: np.ndarray) -
     tile.save(objectives, bounds)
     if tile.anchors and (converged & (relative_gaps(objectives, bounds) > tile.problem.tol)).any():
         # Rounding put rows inside the margin, which costs much at a large C; push them out again.
-        tile.weights *= 1 + (1 - _ROOM) * tile.problem.tol / 4
+        tile.weights *= 1 + (1 - ROOM) * tile.problem.tol / 4
         tile.round_weights(tile.real)
         tile.save((yield from tile.measure()), bounds)
 
@@ -119,19 +107,12 @@ def _conjugate_gradients(
 
 
 def _line_search(
-    tile: NewtonTile, searching: np.ndarray, direction: np.ndarray, descent: np.ndarray
+    tile: NewtonTile, direction: np.ndarray, descent: np.ndarray
 ) -> Sweeps[np.ndarray]:
-    """A step near each lane's minimum along `direction`: Newton's method within a bracket."""
-    along, square = tile.inner(tile.weights, direction), tile.inner(direction, direction)
-    step, low, high = 1.0 * searching, np.zeros(tile.width), np.full(tile.width, np.inf)
-    for trial in range(_MOST_TRIALS):
-        slope, curvature = yield from tile.along_line(step, None if trial else direction)
-        slope += along + step * square
-        searching = searching & ~(abs(slope) <= _FLAT * descent)
-        if not searching.any():
-            return step
-        low, high = np.where(slope < 0, step, low), np.where(slope < 0, high, step)
-        guess = step - slope / (curvature + square + 1e-300)
-        middle = np.where(np.isfinite(high), 0.5 * (low + high), 2 * low)
-        step = np.where(searching, np.where((low < guess) & (guess < high), guess, middle), step)
-    return np.where(searching, low, step)
+    if not np.isfinite(squares := tile.inner(direction, direction)).all():
+        lost = ~np.isfinite(squares)
+        direction[:, lost] = descent[lost] = squares[lost] = 0
+    along = tile.inner(tile.weights, direction)
+    return line_search(
+        tile, direction, lambda step: (along + step * squares, 0, squares), _FLAT * descent
+    )

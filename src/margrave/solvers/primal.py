@@ -57,53 +57,47 @@ class NewtonTile(Tile, ABC):
         """The losses' first two derivatives at `step` along a direction, or along the last one."""
 
 
-class PrimalTile(NewtonTile):
-    """The objective that has a loss for each row."""
-
-    kind = "newton"
+class SummingTile(NewtonTile):
+    """An objective whose terms are summed over the parts of each block."""
 
     def __init__(self, problem: Problem, lanes: np.ndarray, width: int) -> None:
         super().__init__(problem, lanes, width)
-        data = problem.data
-        self.margins = data.state("margins", width, np.float64)
-        self.slopes = data.state("slopes", width, np.float64)
-        self.anchors = data.state("anchors", width, np.float64) if problem.loss.has_kink() else None
+        data, columns = problem.data, self.dual_width()
+        self.margins = data.state("margins", columns, np.float64)
+        self.slopes = data.state("slopes", columns, np.float64)
+        if problem.loss.has_kink():
+            self.anchors = data.state("anchors", columns, np.float64)
         self._partials = [self.per_feature() for _ in range(self.parts - 1)]
-        self._scratch = [
-            (vectors(np.zeros((BATCH, width))), np.empty(BATCH + 1, np.uint32))
-            for _ in range(self.parts)
-        ]
+
+    @abstractmethod
+    def split(self, block: Block, states: list[np.ndarray], reads_rows: bool) -> list[Any]:
+        """A block's parts, given its margins, slopes and anchors."""
+
+    def outputs(self, sums: np.ndarray, partials: list[np.ndarray]) -> list[Any]:
+        """A part's sums and partial, as its kernels take them."""
+        return [vectors(each) for each in (sums, *partials)]
 
     def sweep(
-        self,
-        work: Callable[[list[Part]], Any],
-        writes: tuple[RowState | None, ...] = (),
+        self, work: Callable[[list[Any]], Any], writes: tuple[RowState | None, ...] = (),
         reads_rows: bool = True,
-    ) -> Sweep:
+    ) -> Sweep:  # fmt: skip
         """A sweep that calls `work` with the parts of each block."""
-        states = self.margins, self.slopes, self.anchors
+        states = [state for state in (self.margins, self.slopes, self.anchors) if state]
 
         def visit(block: Block) -> None:
             block = self.view(block)
-            arrays = [vectors(state.read(block)) for state in states if state]
-            shared = self.terms, vectors(self.controls), *(arrays + arrays)[:3]
-            light = useful_threads(self.parts, block.length * self.width)
-            spans = even_ranges(block.length, self.parts if reads_rows else light, PACK_ROWS)
-            pairs = zip(spans, self._scratch, strict=False)
-            work([Part._make((block, *span, *shared, *scratch)) for span, scratch in pairs])
-            for state, array in zip(states, arrays, strict=False):
-                if state and state in writes:
+            arrays = [state.read(block) for state in states]
+            work(self.split(block, (arrays + arrays)[:3], reads_rows))
+            for state, array in zip(states, arrays, strict=True):
+                if state in writes:
                     state.write(block, array)
 
         return Sweep(visit, reads_rows)
 
     def summed(
-        self,
-        work: Callable[..., Any],
-        count: int = 0,
-        total: np.ndarray | None = None,
+        self, work: Callable[..., Any], count: int = 0, total: np.ndarray | None = None,
         **access: Any,
-    ) -> Sweeps[np.ndarray]:
+    ) -> Sweeps[np.ndarray]:  # fmt: skip
         """Call `work(part, sums, partial)` on every part, in parallel.
 
         Returns the total of its `count` sums, and adds the total of its partials to `total`.
@@ -112,12 +106,9 @@ class PrimalTile(NewtonTile):
         partials = [total, *self._partials] if total is not None else []
         for partial in partials[1:]:
             partial.fill(0)
-        outputs = [
-            [vectors(each[at]) for each in (sums, partials) if len(each)]
-            for at in range(self.parts)
-        ]
+        outputs = [self.outputs(sums[at], partials[at : at + 1]) for at in range(self.parts)]
 
-        def work_on(parts: list[Part]) -> None:
+        def work_on(parts: list[Any]) -> None:
             numbers = range(len(parts))
             parallel_map(lambda at: work(parts[at], *outputs[at]), numbers, self.problem.threads)
 
@@ -126,6 +117,28 @@ class PrimalTile(NewtonTile):
             total += partial
         return sums.sum(axis=0)
 
+    def penalty(self) -> np.ndarray:
+        return 0.5 * self.inner(self.weights, self.weights)
+
+
+class PrimalTile(SummingTile):
+    """The objective that has a loss for each row and lane."""
+
+    kind = "newton"
+
+    def __init__(self, problem: Problem, lanes: np.ndarray, width: int) -> None:
+        super().__init__(problem, lanes, width)
+        self._scratch = [
+            (vectors(np.zeros((BATCH, width))), np.empty(BATCH + 1, np.uint32))
+            for _ in range(self.parts)
+        ]
+
+    def split(self, block: Block, states: list[np.ndarray], reads_rows: bool) -> list[Part]:
+        shared = self.terms, *map(vectors, (self.controls, *states))
+        count = self.parts if reads_rows else useful_threads(self.parts, block.length * self.width)
+        pairs = zip(even_ranges(block.length, count, PACK_ROWS), self._scratch, strict=False)
+        return [Part._make((block, *span, *shared, *scratch)) for span, scratch in pairs]
+
     def measure(self) -> Sweeps[np.ndarray]:
         def work(part: Part, sums: Any) -> None:
             derivatives.project(part, vectors(self.weights), part.margins)
@@ -133,9 +146,6 @@ class PrimalTile(NewtonTile):
 
         (losses,) = yield from self.summed(work, 1, writes=(self.margins,))
         return losses + self.penalty()
-
-    def penalty(self) -> np.ndarray:
-        return 0.5 * self.inner(self.weights, self.weights)
 
     def differentiate(
         self, step: np.ndarray | float, stiffness: np.ndarray, gradient: np.ndarray

@@ -109,14 +109,12 @@ class Tile:
     """
 
     kind: str
+    part_cost = 4  # in entries for each feature, since each part has its own sum
     remembered: tuple[str, ...]  # the attributes that a checkpoint holds, beside the row state
 
     def __init__(self, problem: Problem, lanes: np.ndarray, width: int, dtype: DTypeLike) -> None:
         self.problem, self.lanes, self.width, self.dtype = problem, lanes, width, dtype
-        # Rows are split over threads where tiles are too few, or large enough to wait for.
-        shape, crowded = problem.data.shape, len(problem.positives) >= problem.threads * len(lanes)
-        work = shape.entries + 8 * shape.rows - 4 * shape.features  # each part has its own sum
-        self.parts = useful_threads(problem.threads, work // 20 if crowded else work)
+        self.parts = self.useful_parts()
         self.real = np.arange(width) < len(lanes)
         self._bit_of_class: np.ndarray | None = None
         self._viewed: tuple[Any, Any] = None, None
@@ -128,6 +126,13 @@ class Tile:
         known = problem.loss, problem.C, float(problem.bias), problem.labelling
         self.terms = Terms(*known, vectors(np.array(table, dtype)))
         self.weights = self.per_feature()
+
+    def useful_parts(self) -> int:
+        """Rows are split over threads where tiles are too few, or large enough to wait for."""
+        problem, shape = self.problem, self.problem.data.shape
+        work = shape.entries + 8 * shape.rows - self.part_cost * shape.features
+        crowded = len(problem.positives) >= problem.threads * len(self.lanes)
+        return useful_threads(problem.threads, work // 20 if crowded else work)
 
     def view(self, block: Block) -> Block:
         """A block as this tile's kernels take it."""
@@ -216,7 +221,11 @@ class Tile:
 
 @kernel
 def _inner(first: Any, second: Any, products: Any) -> None:
-    total = simd.like(products, 0)
-    for feature in range(len(first)):
+    firsts, seconds = simd.packed(first), simd.packed(second)
+    totals = simd.double(simd.like(firsts, 0))
+    for pack in range(uint64(len(firsts))):
+        totals += simd.double(firsts[pack]) * seconds[pack]
+    total = simd.fold(totals, products)
+    for feature in range(len(firsts) * simd.width(firsts) // simd.width(first), len(first)):
         total += simd.double(first[uint64(feature)]) * second[uint64(feature)]
     products[0] = total

@@ -160,7 +160,6 @@ class JointDual(JointTile, DualTile):
     def __init__(self, problem: Problem, dtype: DTypeLike, patience: Patience) -> None:
         super().__init__(problem, ONLY_LANE, 1, dtype, patience, 0)
         self.drift = np.zeros(self.layout[1:], dtype)
-        self.parts = self.layout.parts(problem.data.shape, problem.threads)
 
     def _descend(
         self, block: Block, order: np.ndarray, sweeps: int, key: int, duals: np.ndarray,

@@ -18,17 +18,16 @@ from margrave.kernels import simd, symmetric
 from margrave.kernels.jit import kernel
 from margrave.kernels.memory import aligned_zeros, footprint
 from margrave.kernels.random import draw
-from margrave.solvers.hessian import gram_cycles, pass_cycles
+from margrave.solvers.diagonal import DIAGONAL_SHARE
+from margrave.solvers.hessian import LEAST_EXACT_PIVOT, gram_cycles, pass_cycles
 from margrave.solvers.joint.primal import JointPrimal, Part
 from margrave.solvers.joint.tile import ONLY_LANE, Layout
 from margrave.threads import parallel_map
 
 ROW_BYTES = 24  # for each thread: a row's places in the lists of terms
 
-_DIAGONAL_SHARE = 0.01  # as in `diagonal`
 _TERMS_PER_WEIGHT = 20
 _AFFORDABLE_PASSES = 2
-_LEAST_EXACT_PIVOT = 1e-10  # as in `hessian`
 
 
 def term_cycles(shape: Shape) -> tuple[float, float]:
@@ -128,7 +127,7 @@ class Hessian:
 
     def update(self, live: np.ndarray) -> Sweeps[None]:
         tile, classes = self._tile, self._tile.layout.classes
-        (scales,), (terms,) = yield from tile.summed(_survey, reads_rows=False)
+        (scales,), (terms,) = yield from tile.summed(_survey, 2, reads_rows=False)
         sample = sample_terms(self._shape, tile.layout)
         floor = scales / sample if terms > (8 if tile.anchors else 2) * sample else 0.0
         self._grams.fill(0)
@@ -142,7 +141,7 @@ class Hessian:
         self._whole.fill(0)
         _assemble(self._grams, classes, self._shape.features + 1, self._whole[0])
         least_pivot = symmetric.factor_with_identity(self._whole, self._factor[0])
-        self.exact = not floor and least_pivot > _LEAST_EXACT_PIVOT
+        self.exact = not floor and least_pivot > LEAST_EXACT_PIVOT
 
     def _add_pairs(self, part: Part, first: int, floor: float) -> None:
         """Add the terms of a class with each later one."""
@@ -177,7 +176,7 @@ def _add_diagonal(part: Part, sums: np.ndarray, diagonal: Any) -> None:
             first, end = rows.span(row)
             for group in range(part.slate.groups()):
                 curvature = part.changes[row, group]
-                scale = _DIAGONAL_SHARE * curvature * simd.maximum(1 - curvature / mass, 0)
+                scale = DIAGONAL_SHARE * curvature * simd.maximum(1 - curvature / mass, 0)
                 for position in range(first, end):
                     feature, value = rows.entry(row, position)
                     diagonal[group, feature] += scale * value * value
@@ -194,7 +193,7 @@ class Diagonal:
 
     def update(self, live: np.ndarray) -> Sweeps[None]:
         self._diagonal.fill(1)
-        yield from self._tile.summed(_add_diagonal, self._diagonal)
+        yield from self._tile.summed(_add_diagonal, 0, self._diagonal)
 
     def solve(self, live: np.ndarray, given: np.ndarray, solved: np.ndarray) -> None:
         np.divide(given, self._diagonal, out=solved)

@@ -6,7 +6,6 @@ with β and r from `losses`, r times the cost. As in `derivatives`, the duality 
 ½‖G‖² + R, where R is the sum of the rows' gaps, which is zero unless the loss was smoothed.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,18 +13,16 @@ import numpy as np
 from numpy import uint64
 
 from margrave.data.block import Block
-from margrave.data.dataset import RowState, Sweep, Sweeps
+from margrave.data.dataset import Sweeps
 from margrave.kernels import simd
 from margrave.kernels.jit import kernel
-from margrave.kernels.simd import vectors
-from margrave.solvers import derivatives
 from margrave.solvers.derivatives import NEXT_STIFFNESS, STEP, STIFFNESS
 from margrave.solvers.joint.losses import JointLoss, Slate
 from margrave.solvers.joint.rows import add_outer, score
 from margrave.solvers.joint.tile import ONLY_LANE, JointTile
-from margrave.solvers.primal import NewtonTile
+from margrave.solvers.primal import SummingTile
 from margrave.solvers.problem import Problem
-from margrave.threads import even_ranges, parallel_map
+from margrave.threads import even_ranges
 
 _TINY = 1e-300
 
@@ -144,98 +141,55 @@ def _multiply(part: Part, vector: Any, product: Any) -> None:
             add_outer(rows, row, bias, 1.0, scores, product)
 
 
-class JointPrimal(JointTile, NewtonTile):
+class JointPrimal(JointTile, SummingTile):
+    """Its margins are the scores, and its slopes their changes."""
+
     kind = "joint-newton"
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem, ONLY_LANE, 1)
         self.loss: Any = problem.loss
-        data, lanes = problem.data, self.layout.lanes
-        self.parts = self.layout.parts(data.shape, problem.threads)
-        self._scores = data.state("scores", lanes, np.float64)
-        self._changes = data.state("changes", lanes, np.float64)
-        self.anchors = data.state("anchors", lanes, np.float64) if problem.loss.has_kink() else None
-        self._partials = [self.per_feature() for _ in range(self.parts - 1)]
         self._slates = [self.slate() for _ in range(self.parts)]
 
-    def sweep(
-        self, work: Callable[[list[Part]], Any], writes: tuple[RowState | None, ...] = (),
-        reads_rows: bool = True,
-    ) -> Sweep:  # fmt: skip
-        """A sweep that calls `work` with the parts of each block."""
-        states = [state for state in (self._scores, self._changes, self.anchors) if state]
+    def split(self, block: Block, states: list[np.ndarray], reads_rows: bool) -> list[Part]:
+        kept = [self.by_row(state) for state in states]
+        spans = zip(even_ranges(block.length, self.parts), self._slates, strict=True)
+        shared = self.terms.C, self.terms.bias, self.controls[:, 0]
+        return [Part._make((block, *span, *shared, slate, *kept)) for span, slate in spans]
 
-        def visit(block: Block) -> None:
-            arrays = [state.read(block) for state in states]
-            kept = [self.by_row(array) for array in arrays + arrays][:3]
-            spans = zip(even_ranges(block.length, self.parts), self._slates, strict=True)
-            shared = self.terms.C, self.terms.bias, self.controls[:, 0]
-            work([Part._make((block, *span, *shared, slate, *kept)) for span, slate in spans])
-            for state, array in zip(states, arrays, strict=True):
-                if state in writes:
-                    state.write(block, array)
-
-        return Sweep(visit, reads_rows)
-
-    def summed(
-        self, work: Callable[..., Any], total: np.ndarray | None = None, **access: Any
-    ) -> Sweeps[np.ndarray]:
-        """Call `work(part, sums, partial)` on every part, in parallel.
-
-        Returns the total of its two sums, and adds the total of its partials to `total`.
-        """
-        sums = np.zeros((self.parts, 2))
-        partials = [] if total is None else [total, *self._partials]
-        for extra in partials[1:]:
-            extra.fill(0)
-        outputs: list[Any] = [sums, map(self.by_group, partials)] if partials else [sums]
-        tasks = list(zip(*outputs, strict=True))
-
-        def work_on(parts: list[Part]) -> None:
-            parallel_map(
-                lambda at: work(parts[at], *tasks[at]), range(self.parts), self.problem.threads
-            )
-
-        yield self.sweep(work_on, **access)
-        for extra in partials[1:]:
-            total += extra
-        return sums.sum(axis=0)[:, None]
-
-    def combine(self, own_scale: Any, own: np.ndarray, other_scale: Any, other: np.ndarray) -> None:
-        scales = np.empty((2, self.layout.width))
-        scales[0], scales[1] = own_scale, other_scale
-        derivatives.combine(*(vectors(a.reshape(-1, len(scales[0]))) for a in (scales, own, other)))
+    def outputs(self, sums: np.ndarray, partials: list[np.ndarray]) -> list[Any]:
+        return [sums[:, 0], *map(self.by_group, partials)]
 
     def measure(self) -> Sweeps[np.ndarray]:
         def work(part: Part, sums: np.ndarray) -> None:
             _project(part, self.by_group(self.weights), part.scores)
             _add_losses(self.loss, part, sums)
 
-        losses, _ = yield from self.summed(work, writes=(self._scores,))
-        return losses + 0.5 * self.inner(self.weights, self.weights)
+        (losses,) = yield from self.summed(work, 1, writes=(self.margins,))
+        return losses + self.penalty()
 
     def differentiate(
         self, step: np.ndarray | float, stiffness: np.ndarray, gradient: np.ndarray
     ) -> Sweeps[tuple[np.ndarray, np.ndarray]]:
         self.controls[STEP], self.controls[NEXT_STIFFNESS] = step, stiffness
         gradient[:] = self.weights
-        writes = self._scores, self._changes, self.anchors
+        writes = self.margins, self.slopes, self.anchors
         work = partial(_differentiate, self.loss)
-        losses, residual = yield from self.summed(work, gradient, writes=writes)
+        losses, residual = yield from self.summed(work, 2, gradient, writes=writes)
         self.controls[STIFFNESS] = stiffness
-        return losses + 0.5 * self.inner(self.weights, self.weights), residual
+        return losses + self.penalty(), residual
 
     def multiply(self, vector: np.ndarray, product: np.ndarray) -> Sweeps[None]:
         product[:], groups = vector, self.by_group(vector)
-        yield from self.summed(lambda part, _, out: _multiply(part, groups, out), product)
+        yield from self.summed(lambda part, _, out: _multiply(part, groups, out), 0, product)
 
     def along_line(self, step: np.ndarray, direction: np.ndarray | None) -> Sweeps[np.ndarray]:
         self.controls[STEP] = step
         if direction is None:
-            return (yield from self.summed(partial(_along_line, self.loss), reads_rows=False))
+            return (yield from self.summed(partial(_along_line, self.loss), 2, reads_rows=False))
 
         def work(part: Part, sums: np.ndarray) -> None:
             _project(part, self.by_group(direction), part.changes)
             _along_line(self.loss, part, sums)
 
-        return (yield from self.summed(work, writes=(self._changes,)))
+        return (yield from self.summed(work, 2, writes=(self.slopes,)))

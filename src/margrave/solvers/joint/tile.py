@@ -54,6 +54,9 @@ class JointTile(Tile):
     def layout(self) -> Layout:
         return Layout.of(len(self.problem.answers.biases))
 
+    def useful_parts(self) -> int:
+        return self.layout.parts(self.problem.data.shape, self.problem.threads)
+
     def dual_width(self) -> int:
         return self.layout.lanes
 
@@ -75,9 +78,6 @@ class JointTile(Tile):
         numbers = np.arange(groups * width).reshape(groups, width)
         arrays[0] = np.where(numbers < classes, numbers, -1)
         return Slate(*map(vectors, arrays))
-
-    def inner(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.einsum("il,il->l", first, second, dtype=np.float64)
 
     def show(self, going_on: bool = True) -> None:
         """Watchers of passes follow one lane for each class, which this tile does not have."""
