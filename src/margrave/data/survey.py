@@ -1,5 +1,6 @@
 """What training must know of its rows before it starts: their shape, and the ids in use."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -29,19 +30,29 @@ class Columns(NamedTuple):
 
 
 @kernel
-def _mark_ids(rows: Rows, start: int, stop: int, last_row: np.ndarray) -> int:
-    """Note the last row, from 1, that uses each id. Returns how often a row repeats an id."""
-    repeats = 0
+def _mark_ids(rows: Rows, start: int, stop: int, used: np.ndarray) -> int:
+    """Mark the ids of non-zeros; zeros mark the last place. Counts the ids that do not rise."""
+    falls, last = 0, uint64(len(used) - 1)
     for row in range(start, stop):
-        stamp = uint32(row + 1)
-        if len(last_row) > _SMALL_TABLE:
-            rows.prefetch_weights(min(row + 1, stop - 1), last_row, 64)
         first, end = rows.span(row)
+        least = uint64(0)
         for position in range(first, end):
             feature, value = rows.entry(row, position)
-            last = last_row[feature]
-            repeats += last == stamp
-            last_row[feature] = stamp if value != 0 else last
+            used[feature if value != 0 else last] = 1
+            falls += feature < least
+            least = feature + uint64(1)
+    return falls
+
+
+@kernel
+def _count_repeats(rows: SparseRows, start: int, stop: int, last_row: np.ndarray) -> int:
+    """How often a row repeats an id. `last_row` notes the last row, from 1, that had each."""
+    repeats = 0
+    for row in range(start, stop):
+        first, end = rows.span(row)
+        for feature in rows.ids[first:end]:
+            repeats += last_row[feature] == uint32(row + 1)
+            last_row[feature] = row + 1
     return repeats
 
 
@@ -91,9 +102,8 @@ def compact(rows: Rows, width: int, threads: int) -> tuple[Rows, Columns]:
         table.number(rows.ids, numbers)
         rows, names, width = rows._replace(ids=numbers), table.ids, len(table)
 
-    used, repeats = _used_ids(rows, width, threads)
-    if isinstance(rows, SparseRows) and repeats:
-        rows = _sum_repeats(rows, width)
+    used, rising = _used_ids(rows, width, threads)
+    rows = rows if rising else without_repeats(rows, width, threads)
     ids = used if names is None else names[used]
     if isinstance(rows, DenseRows) or (names is None and len(used) >= _WORTH_RENUMBERING * width):
         return rows, Columns(ids, used, width)
@@ -106,26 +116,31 @@ def compact(rows: Rows, width: int, threads: int) -> tuple[Rows, Columns]:
     return rows._replace(ids=new_ids), Columns(ids[order], positions, len(ids) + 1)
 
 
-def without_repeats(rows: Rows, width: int) -> Rows:
+def without_repeats(rows: Rows, width: int, threads: int = 1) -> Rows:
     """The rows, or a copy in which the entries of an id that a row repeats are summed."""
-    repeats = _mark_ids(rows, 0, rows.size(), np.zeros(width, uint32))
-    return _sum_repeats(rows, width) if repeats and isinstance(rows, SparseRows) else rows
+    if isinstance(rows, DenseRows):
+        return rows
 
+    def count(span: tuple[int, int]) -> int:
+        return _count_repeats(rows, *span, np.zeros(width, uint32))
 
-def _used_ids(rows: Rows, width: int, threads: int) -> tuple[np.ndarray, int]:
-    if isinstance(rows, DenseRows) and rows.values[:_SAMPLE_ROWS].any(axis=0).all():
-        return np.arange(width, dtype=uint32), 0
     threads = useful_threads(threads, rows.values.size - 2 * width)
+    repeats = parallel_map(count, even_ranges(rows.size(), threads), threads)
+    return _sum_repeats(rows, width) if any(repeats) else rows
+
+
+def _used_ids(rows: Rows, width: int, threads: int) -> tuple[np.ndarray, bool]:
+    """The ids that have a non-zero, and whether they rise within every row."""
+    if isinstance(rows, DenseRows) and rows.values[:_SAMPLE_ROWS].any(axis=0).all():
+        return np.arange(width, dtype=uint32), True
 
     def mark(span: tuple[int, int]) -> tuple[np.ndarray, int]:
-        last_row = np.zeros(width, uint32)
-        repeats = _mark_ids(rows, *span, last_row)
-        return last_row != 0, repeats
+        used = np.zeros(width + 1, np.uint8)
+        return used[:-1].view(bool), _mark_ids(rows, *span, used)
 
-    marks, repeats = zip(
-        *parallel_map(mark, even_ranges(rows.size(), threads), threads), strict=True
-    )
-    return np.flatnonzero(np.logical_or.reduce(marks)).astype(uint32), sum(repeats)
+    threads = useful_threads(threads, rows.values.size - width // 2)
+    marks, falls = zip(*parallel_map(mark, even_ranges(rows.size(), threads), threads), strict=True)
+    return np.flatnonzero(reduce(np.logical_or, marks)).astype(uint32), not any(falls)
 
 
 def _sum_repeats(rows: SparseRows, width: int) -> SparseRows:

@@ -110,6 +110,11 @@ class Checkpoint:
             f"the checkpoint file {path} is damaged; delete it to train its classes anew"
         )
 
+    def kinds(self) -> set[str]:
+        """The kinds of tile that the recorded run has saved."""
+        paths = self._folder.glob("margrave-*-*.state") if self.earlier else ()
+        return {path.name.removeprefix("margrave-").rpartition("-")[0] for path in paths}
+
     def _path(self, kind: str, lanes: np.ndarray) -> Path:
         key = xxh3_64_hexdigest(repr((self._run_key, lanes.tolist())).encode())
         return self._folder / f"margrave-{kind}-{key}.state"

@@ -70,7 +70,7 @@ class Choice(ABC):
         ):
             self.run_dual(endless_patience(problem))
             return "dual"
-        if solver == "newton" or self.prefers_newton():
+        if solver == "newton" or self._begins_with_newton():
             self.run_newton(self.factored, problem.warm or self._start_from_sample())
             return "newton"
         self.run_dual(self.patience())
@@ -81,6 +81,11 @@ class Choice(ABC):
         near = problem.gaps()[self.lanes].max() < 0.5
         self.run_newton(self.factored, near or self._start_from_sample())
         return "dual+newton"
+
+    def _begins_with_newton(self) -> bool:
+        """A checkpoint settles it, since another release may have priced the solvers otherwise."""
+        kinds = self.problem.checkpoint.kinds() if self.problem.checkpoint else set()
+        return not any("dual" in kind for kind in kinds) if kinds else self.prefers_newton()
 
     def _start_from_sample(self) -> bool:
         """Newton's first steps only find roughly which rows matter; a sample does that cheaply."""

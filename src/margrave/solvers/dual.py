@@ -23,6 +23,7 @@ _SLACK_MOVES = 3.0  # a row is shrunk when it is this many mean moves past its b
 _HOT_MEANS = 10.0  # a row is hot when it holds this many times the mean gap
 _SLOW = 0.45  # the gap falls by about 1/e a pass when nothing holds it back
 _FREEZE, _CERTIFY = 0.5, 0.9  # of the tolerance: for one lane, and for all
+_LAG, _QUICKEST = 1.3, 0.03  # a pass leaves about this times its rate, of the gaps that it met
 _CAUTION = 2.0  # how much lower an estimate must be after a certificate has failed
 _CROWD = 1.1  # moving rows for each feature, past which the dual problem is nearly singular
 _STRETCH, _QUICK_SWEEPS = 1.5, 8  # over-relaxation, for lanes that are slow after so many passes
@@ -93,10 +94,11 @@ class DualTile(Tile):
             if self.last_chance or not self.unfinished.any():
                 break
 
-            rates = np.clip(self.estimates / (previous + 1e-300), 0.1, 1)
+            rates = np.clip(self.estimates / (previous + 1e-300), _QUICKEST, 1)
             if self.always_full:  # weights fit their last block best, which flatters estimates
                 caution *= np.where(learned | ~self.unfinished, 1, _CAUTION)
-            expected = caution * self.estimates * np.sqrt(rates) / problem.tol  # sums lag by half
+            left = np.minimum(_LAG * rates, np.sqrt(rates)) * sums[descent.GAP] + bias_gaps
+            expected = caution * left / (scale * problem.tol)
             learning = np.where(learned, expected > _FREEZE, self.unfinished & full)
             hopeless = self._is_hopeless(sums[descent.MOVES][learned])
             self.last_chance = bool(hopeless or problem.passes_left(self.lanes) <= 0)
@@ -143,7 +145,7 @@ class DualTile(Tile):
         slack = np.where(learned, _SLACK_MOVES * sums[descent.MOVED] / moves, controls[SLACK])
         controls[SLACK] = np.where(self.unfinished, slack, -1)
         controls[HOT_GAP] = np.where(
-            learning, _HOT_MEANS * rates * sums[descent.GAP] / moves, np.inf
+            learning, _HOT_MEANS * np.maximum(rates, 0.1) * sums[descent.GAP] / moves, np.inf
         )
         controls[COUPLING] = np.minimum(controls[COUPLING] * np.where(lags, 2, 1), 1)
         controls[LEARNING] = learning

@@ -13,22 +13,25 @@ from numpy import uint64
 from margrave.data.dataset import Shape, Sweeps
 from margrave.kernels import simd, symmetric
 from margrave.kernels.jit import inline, kernel
+from margrave.kernels.losses import Logistic
 from margrave.kernels.memory import aligned_zeros, footprint
 from margrave.kernels.random import draw
 from margrave.kernels.simd import Mask, Vector, packed, repeat, vectors
 from margrave.solvers.derivatives import BATCH, STIFFNESS, Part, add_folded
 from margrave.solvers.primal import PrimalTile
+from margrave.solvers.problem import Problem
 from margrave.threads import even_ranges, parallel_map, useful_threads
 
 ROW_BYTES = 20  # in each lane: the curvature counted, and a place in the list of changes
 
-_STALE = 0.2  # a row's term is renewed when its curvature has changed by this share
+_STALE = 0.33  # a row's term is renewed when its curvature has changed by this share
 _LEAST_SINGLE_PIVOT = 1e-5  # of its diagonal entry; below this float32 has too few digits left
 LEAST_EXACT_PIVOT = 1e-10  # below this the factor's damping shows, and it only preconditions
 _CANCELLED = 1e-4  # a diagonal entry that falls this far is left with its peak's rounding errors
 _LARGEST_SINGLE = 1e25  # of a sum in a float32 panel
 _SAMPLE_PER_FEATURE = 10
 _AFFORDABLE_PASSES = 4
+_FLEETING_PASSES = 1.5  # where every step changes every curvature, so that terms do not last
 _AFFORDABLE_CYCLES = 2e6  # for each lane: less is lost in the extra steps that a sample needs
 
 
@@ -44,9 +47,12 @@ def pass_cycles(shape: Shape) -> float:
     return 20.0 * shape.rows + 2.0 * shape.entries
 
 
-def sample_rows(shape: Shape, lanes: int) -> float:
+def sample_rows(problem: Problem, lanes: int) -> float:
     """How many rows go into a sampled Hessian."""
-    cycles = _AFFORDABLE_PASSES * pass_cycles(shape) / lanes + _AFFORDABLE_CYCLES
+    shape, fleeting = problem.data.shape, isinstance(problem.loss, Logistic)
+    cycles = (_FLEETING_PASSES if fleeting else _AFFORDABLE_PASSES) * pass_cycles(
+        shape
+    ) / lanes + _AFFORDABLE_CYCLES
     return max(cycles / min(gram_cycles(shape)), _SAMPLE_PER_FEATURE * shape.features)
 
 
@@ -125,7 +131,7 @@ class Hessian:
         self._precision: Any = None if by_entry < in_panels else np.float32
         self._floors = np.zeros(tile.width)
         self._peaks = np.zeros((lanes, size))
-        self._sample = sample_rows(self._shape, lanes)
+        self._sample = sample_rows(tile.problem, lanes)
         self.exact = False
 
     def _survey(self) -> Sweeps[np.ndarray]:

@@ -21,6 +21,7 @@ _MOST_PRODUCTS = 500
 _FIRST_STIFFNESS, _TIGHTENING, _STIFFEST = 0.5, 3.0, 1e9
 _INNER_SHARE = 2.0  # a smoothed problem counts as solved when ½‖g‖² is within this times R
 _FORCING = 0.2  # the share of the residual that conjugate gradients leave
+_ENOUGH = 0.5  # they also stop at a ‖residual‖² of this times the gap that is allowed
 _FLAT = 0.1  # the share of the slope that the line search leaves
 
 
@@ -59,7 +60,13 @@ def solve(tile: NewtonTile, preconditioner: Preconditioner, forcing: float = _FO
             descent = tile.inner(gradient, direction)
         else:
             descent = yield from _conjugate_gradients(
-                tile, preconditioner, live, gradient, direction, forcing
+                tile,
+                preconditioner,
+                live,
+                gradient,
+                direction,
+                forcing,
+                _ENOUGH * problem.tol * objectives,
             )
         step = yield from _line_search(tile, direction, descent)
         tile.combine(1, tile.weights, step, direction)
@@ -80,7 +87,7 @@ def _save_rounded(tile: NewtonTile, bounds: np.ndarray, converged: np.ndarray) -
 
 def _conjugate_gradients(
     tile: NewtonTile, preconditioner: Preconditioner, live: np.ndarray, residual: np.ndarray,
-    direction: np.ndarray, forcing: float,
+    direction: np.ndarray, forcing: float, enough: np.ndarray,
 ) -> Sweeps[np.ndarray]:  # fmt: skip
     """Solve H·direction = residual roughly, using `residual` up. Returns their first product."""
     solved, search, product = tile.per_feature(), tile.per_feature(), tile.per_feature()
@@ -98,7 +105,7 @@ def _conjugate_gradients(
         descent += length * size
         preconditioner.solve(live, residual, solved)
         size, previous = tile.inner(residual, solved), size
-        live &= size > forcing**2 * first_size
+        live &= (size > forcing**2 * first_size) & (tile.inner(residual, residual) > enough)
         if not live.any():
             break
         kept = np.divide(size, previous, np.zeros(tile.width), where=live)

@@ -28,6 +28,7 @@ from margrave.solvers.tiling import (
 # A relative gap near 1 hides how fast the gap falls, so wait before paying for large Hessians.
 _LONG_FORESIGHT, _DEAR_PASSES = 1 / 4, 128
 _CROWDED_SHARE = 0.26  # of its usual cost, what conjugate gradients take when many rows count
+_SHORT_ROW, _CROWD = 8, 4  # entries in a row, and rows for each feature
 _INNER_PASSES = 3
 _MOST_HESSIAN_BYTES = 1 << 30
 
@@ -93,18 +94,25 @@ class _OneAgainstAll(Choice):
         sweep = -(-lanes // NEWTON_LANES) * (hessian.pass_cycles(shape) + 30 * shape.features)
         if not factored:
             return 2 * products * sweep
-        terms = min(shape.rows, 2 * hessian.sample_rows(shape, min(lanes, NEWTON_LANES)))
+        terms = min(shape.rows, 2 * hessian.sample_rows(self.problem, min(lanes, NEWTON_LANES)))
         hessians = steps * shape.features**3 / 50 + 2 * terms * min(hessian.gram_cycles(shape))
         return sweeps * sweep + lanes * hessians
 
     def newton_fits(self, factored: bool) -> bool:
         return self._newton_tiling(factored) is not None
 
+    def prefers_newton(self) -> bool:
+        """Also for one lane of very short rows, where a product costs a small share of a pass."""
+        problem, shape = self.problem, self.problem.data.shape
+        short = len(problem.positives) == 1 and shape.entries < _SHORT_ROW * shape.rows
+        crowded = shape.rows > _CROWD * shape.features and reach(problem) > 1
+        return (short and crowded and self._has_cheap_products()) or super().prefers_newton()
+
     def patience(self) -> Patience:
-        problem, passes = self.problem, self.newton_passes
+        passes = self.newton_passes
         foresight = _LONG_FORESIGHT if self.factored and passes > _DEAR_PASSES else FORESIGHT
-        dear = self.factored or problem.loss.has_kink() or isinstance(problem.data, StreamedDataset)
-        return Patience(2 * passes, foresight, np.inf if dear else passes * _CROWDED_SHARE)
+        crowded = passes * _CROWDED_SHARE if self._has_cheap_products() else np.inf
+        return Patience(2 * passes, foresight, crowded)
 
     def run_dual(self, patience: Patience, inner_passes: int = 0) -> None:
         problem = self.problem
@@ -133,6 +141,11 @@ class _OneAgainstAll(Choice):
             yield from newton.solve(tile, kit.hessian(tile) if factored else kit.diagonal(tile))
 
         problem.data.run(list(map(job, tiling.groups)), tiling.size, problem.threads)
+
+    def _has_cheap_products(self) -> bool:
+        """Whether Newton's method would use conjugate gradients, on a smooth loss and in memory."""
+        streamed = isinstance(self.problem.data, StreamedDataset)
+        return not (self.factored or self.problem.loss.has_kink() or streamed)
 
     def _newton_tiling(self, factored: bool) -> Tiling | None:
         problem = self.problem

@@ -24,7 +24,7 @@ from margrave.solvers.problem import Tile
 
 _HOT_SHARE = 0.3  # of a pass, the most that hot sweeps add
 _HOT_SWEEPS = 20
-_CALL_ENTRIES = 200_000  # sweeps of fewer are repeated, or Python would take most of the time
+_CALL_ENTRIES = 100_000  # sweeps of fewer are repeated, or Python would take most of the time
 _MOST_SWEEPS = 8
 _HELD_ROW_BYTES = 64  # a held row's offset, class, weight, number and places in lists
 _HOT_ROOM = 1 / 16  # of the active rows; few more can hold ten times the mean gap

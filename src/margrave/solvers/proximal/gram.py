@@ -158,7 +158,7 @@ class Gram(Hessian):
 
     def minimise(self) -> Sweeps[None]:
         tile, size = self._tile, len(self._tile.weights)
-        self._sample = sample_rows(self._shape, len(tile.lanes)) * tile.sample_growth(_ROUGH_STEPS)
+        self._sample = sample_rows(tile.problem, len(tile.lanes)) * tile.sample_growth(_ROUGH_STEPS)
         if self._precision is np.float32 and tile.steps() > _ROUGH_STEPS:
             self._precision = np.float64
             yield from self._correct(tile.live, tile.live)
