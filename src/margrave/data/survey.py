@@ -31,14 +31,17 @@ class Columns(NamedTuple):
 
 @kernel
 def _mark_ids(rows: Rows, start: int, stop: int, used: np.ndarray) -> int:
-    """Mark the ids of non-zeros; zeros mark the last place. Counts the ids that do not rise."""
-    falls, last = 0, uint64(len(used) - 1)
+    """Mark the ids of non-zeros, and count the ids that do not rise."""
+    falls = 0
     for row in range(start, stop):
         first, end = rows.span(row)
         least = uint64(0)
+        if len(used) > _SMALL_TABLE:
+            rows.prefetch_weights(min(row + 1, stop - 1), used, 64)
         for position in range(first, end):
             feature, value = rows.entry(row, position)
-            used[feature if value != 0 else last] = 1
+            if not used[feature] and value != 0:
+                used[feature] = 1
             falls += feature < least
             least = feature + uint64(1)
     return falls
@@ -135,8 +138,8 @@ def _used_ids(rows: Rows, width: int, threads: int) -> tuple[np.ndarray, bool]:
         return np.arange(width, dtype=uint32), True
 
     def mark(span: tuple[int, int]) -> tuple[np.ndarray, int]:
-        used = np.zeros(width + 1, np.uint8)
-        return used[:-1].view(bool), _mark_ids(rows, *span, used)
+        used = np.zeros(width, np.uint8)
+        return used.view(bool), _mark_ids(rows, *span, used)
 
     threads = useful_threads(threads, rows.values.size - width // 2)
     marks, falls = zip(*parallel_map(mark, even_ranges(rows.size(), threads), threads), strict=True)

@@ -5,6 +5,7 @@ would cost much more than a pass, it is made from a sample: a curvature below a 
 at random to zero or to the floor, which keeps the mean.
 """
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -195,24 +196,25 @@ class Hessian:
         yield tile.sweep(correct)
 
     def _correct(self, live: np.ndarray, restart: np.ndarray) -> Sweeps[float]:
-        tile, size, lanes = self._tile, self._grams.shape[-1], np.flatnonzero(live)
+        """Bring the Hessians up to date, and return their least pivot."""
+        tile, lanes = self._tile, np.flatnonzero(live)
         self._grams[np.flatnonzero(restart)] = self._peaks[np.flatnonzero(restart)] = 0
         differ = tile.weights.any() or tile.anchors or tile.problem.parameters
         all_alike = restart[lanes].all() and not differ  # at w = 0, with equal costs
         built = lanes[:1] if all_alike else lanes
         yield from self._add_changes(built, restart)
-        pivots = self._in_parallel(
-            lambda lane: symmetric.factor_with_identity(self._grams[lane], self._factors[lane]),
-            list(built),
-            len(built) * size**3 / 50,
-        )
+        least_pivot = self._factor(built)
         if all_alike:
-            for lane in lanes[1:]:
-                self._grams[lane], self._factors[lane] = (
-                    self._grams[built[0]],
-                    self._factors[built[0]],
-                )
-        return min(pivots)
+            for matrices, lane in product((self._grams, self._factors), lanes[1:]):
+                matrices[lane] = matrices[lanes[0]]
+        return least_pivot
+
+    def _factor(self, lanes: np.ndarray) -> float:
+        def factor(lane: int) -> float:
+            return symmetric.factor_with_identity(self._grams[lane], self._factors[lane])
+
+        cycles = len(lanes) * self._grams.shape[-1] ** 3 / 50
+        return min(self._in_parallel(factor, list(lanes), cycles))
 
     def _in_parallel(self, function: Any, tasks: list[Any], cycles: float) -> list[Any]:
         worthwhile = useful_threads(self._tile.parts, int(cycles / 3)) > 1

@@ -156,6 +156,10 @@ def _minimise(model: _Quadratic, grams: np.ndarray, shift: float) -> None:
 class Gram(Hessian):
     _tile: ProximalTile
 
+    def _factor(self, lanes: np.ndarray) -> float:
+        """The model needs no factor; its pivots only tell whether float32 still serves."""
+        return super()._factor(lanes) if self._precision is np.float32 else 1.0
+
     def minimise(self) -> Sweeps[None]:
         tile, size = self._tile, len(self._tile.weights)
         self._sample = sample_rows(tile.problem, len(tile.lanes)) * tile.sample_growth(_ROUGH_STEPS)
