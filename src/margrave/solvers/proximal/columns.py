@@ -6,6 +6,10 @@ rounded at random to zero or to the floor, which leaves some rows for each featu
 
 The bias meets every row, which would slow descent down. It therefore moves along with each
 weight, to where it is best again; that is descent on centred columns, and they stay sparse.
+
+The certificate needs slopes far more exact than the objective does, and plain descent crawls to
+them. So each sweep starts ahead by a momentum, which is dropped when a sweep turns against it
+(O'Donoghue and Candès, 2015).
 """
 
 from functools import cached_property
@@ -16,7 +20,7 @@ from numpy import uint64
 
 from margrave.data.dataset import Shape, Sweeps
 from margrave.kernels import simd
-from margrave.kernels.jit import kernel
+from margrave.kernels.jit import inline, kernel
 from margrave.kernels.memory import mapped
 from margrave.kernels.random import draw, shuffle, subkey
 from margrave.kernels.simd import packed, repeat, vectors
@@ -32,20 +36,20 @@ _ROUGH_STEPS = 3  # after these the samples grow
 _THINNED_STEPS = 12  # and after these, one that is thinned to fit gives way to `products`
 _MOST_COPIES = 3
 _FILLING = 0.8  # a copy that overflows is made anew, to fill this share of the room
-_FORCING = 1e-2  # the share of the first sweep's gain at which descent stops
+_FORCING = 2e-2  # the share of the first sweep's gain at which descent stops
 _MOST_SWEEPS = 200
 _ENTRIES_AT_ONCE = 50_000_000  # swept between chances to stop
 _LEAST_CENTRED = 1e-4  # of a column's curvature; a column with less is nearly the bias's
 
 
 def entry_bytes(lanes: int) -> int:
-    """For each entry of room: a copy by rows in each lane, one by columns, and a row's sum."""
-    return 8 * lanes + 16
+    """For each entry of room: a copy by rows in each lane, one by columns, and a row's sums."""
+    return 8 * lanes + 24
 
 
 def set_bytes(shape: Shape, lanes: int) -> int:
     """The most that working sets take: two lists in each lane, and the model of one."""
-    return (8 * lanes + 72) * (shape.features + 1)
+    return (8 * lanes + 88) * (shape.features + 1)
 
 
 def most_entries(shape: Shape) -> int:
@@ -121,6 +125,12 @@ def _copy_rows(
             copies.rows[lane] += listed
 
 
+@inline
+def _extrapolate(values: np.ndarray, last: np.ndarray, momentum: float) -> None:
+    for at in range(uint64(len(values))):
+        values[at], last[at] = values[at] + momentum * (values[at] - last[at]), values[at]
+
+
 class _Columns(NamedTuple):
     """One lane's model, at a point that moves towards its minimum. Column 0 is the bias's."""
 
@@ -136,6 +146,10 @@ class _Columns(NamedTuple):
     rows: np.ndarray
     values: np.ndarray
     sums: np.ndarray  # Z·d, without the bias
+    last_sums: np.ndarray  # these three are as the sweep before left them
+    last_point: np.ndarray
+    last_slopes: np.ndarray
+    streak: np.ndarray  # the count of sweeps since the momentum was dropped
 
     def fill(self, columns: np.ndarray, values: np.ndarray, bias: float, missed: float) -> None:
         """Turn a copy by rows into columns. `missed` is the square of one that sampling emptied."""
@@ -159,7 +173,14 @@ class _Columns(NamedTuple):
             self.crosses[column] = bias * cross
         self.squares[0] *= bias * bias
         for row in range(ends[0]):
-            self.sums[row] = 0
+            self.sums[row] = self.last_sums[row] = 0
+
+    def run_ahead(self) -> None:
+        """The slopes and sums are linear in the point, so they move along with it."""
+        momentum, rows = self.streak[0] / (self.streak[0] + 3), self.ends[0]
+        _extrapolate(self.point, self.last_point, momentum)
+        _extrapolate(self.slopes, self.last_slopes, momentum)
+        _extrapolate(self.sums[:rows], self.last_sums, momentum)
 
     def product(self, column: Any) -> float:
         at, stop = uint64(self.ends[column - 1]), uint64(self.ends[column])
@@ -175,6 +196,7 @@ class _Columns(NamedTuple):
         point, slopes, l1 = self.point, self.slopes, self.l1
         stiffness = self.squares[0] + self.shift
         gain = stiffness * self.move_bias(stiffness) ** 2
+        onward = 0.0
         shuffle(self.order, key)
         for column in self.order:
             weight, cross = point[column], self.crosses[column]
@@ -193,6 +215,8 @@ class _Columns(NamedTuple):
             slopes[0] += cross * move
             self.move_bias(stiffness)
             gain += curvature * move * move
+            onward += curvature * move * (best - self.last_point[column])
+        self.streak[0] = self.streak[0] + 1 if onward > 0 else 0
         return gain
 
     def move_bias(self, stiffness: float) -> float:
@@ -203,10 +227,8 @@ class _Columns(NamedTuple):
 
 
 @kernel
-def _begin(model: _Columns, copy: Any, bias: float, missed: float, key: int) -> float:
-    """Fill the model from a copy by rows, and return the gain of a first sweep."""
+def _fill(model: _Columns, copy: Any, bias: float, missed: float) -> None:
     model.fill(copy[0], copy[1], bias, missed)
-    return model.sweep(key)
 
 
 @kernel
@@ -214,6 +236,7 @@ def _go_on(model: _Columns, key: int, sweeps: int, enough: float) -> float:
     """Sweep until the gain, which is returned, is small enough."""
     gain = 0.0
     for sweep in range(sweeps):
+        model.run_ahead()
         gain = model.sweep(key + sweep)
         if not gain > enough:
             break
@@ -233,9 +256,9 @@ class Columns:
         """The copies by rows, and the arrays for one by columns."""
         size = len(self._places) + 1, self._room
         numbers, values = mapped(size, np.uint32), mapped(size, np.float32)
-        sums = mapped((min(self._room, self._shape.rows),), np.float64)
+        sums = mapped((2, min(self._room, self._shape.rows)), np.float64)
         copies = _Copies(self._places, numbers[1:], values[1:], *self._counts)
-        return copies, (numbers[0], values[0], sums)
+        return copies, (numbers[0], values[0], *sums)
 
     def minimise(self) -> Sweeps[None]:
         tile, (entries, copied) = self._tile, self._counts
@@ -298,11 +321,12 @@ class Columns:
         model = _Columns(
             tile.l1 / unit, tile.shift[lane] / unit, weights[0], weights.copy(), slopes,
             np.empty(size), np.empty(size), np.zeros(size + 1, np.uint32),
-            np.arange(1, size, dtype=np.uint32), *scratch,
+            np.arange(1, size, dtype=np.uint32), *scratch, weights.copy(), slopes.copy(), np.zeros(1),
         )  # fmt: skip
         mean_square = self._shape.mean_square_norm * self._shape.rows / max(self._shape.entries, 1)
         copy = copies.columns[lane, :count], copies.values[lane, :count]
-        enough = _FORCING * _begin(model, copy, tile.terms.bias, floor / unit * mean_square, key)
+        _fill(model, copy, tile.terms.bias, floor / unit * mean_square)
+        enough = _FORCING * _go_on(model, key, 1, 0.0)
         sweeps = min(_ENTRIES_AT_ONCE // (count + size) + 1, _MOST_SWEEPS)
         for done in range(0, _MOST_SWEEPS, sweeps):
             yield None
