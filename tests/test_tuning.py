@@ -71,9 +71,10 @@ def test_scores_are_those_of_separate_fits(classes, options):
 
 
 def test_a_start_from_the_last_c_keeps_certificates_true():
-    from margrave.tuning import lanes, tuning_run
-    from margrave.tuning.folds import Dealing
-    from margrave.tuning.rows import RowFolds
+    from margrave.training.folds import lanes
+    from margrave.training.folds.dealing import Dealing
+    from margrave.training.folds.rows import RowFolds
+    from margrave.tuning import tuning_run
 
     (X, y, _), folds = rows(7), np.arange(300) % 5
     run = tuning_run({"solver": "dual", "tol": 1e-4, "threads": 2}, None)

@@ -8,9 +8,12 @@ classes, that is Platt's sigmoid. With more, each class's own sigmoid then gets 
 thicker tails pay for the rows on which the softmax is sure and wrong.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from margrave.options import PAIR_LOOPS
 
 SCORE_BYTES = 80  # what fitting takes for each score
 _MOST_FREE_CLASSES = 256  # the Hessian has four times their square
@@ -48,6 +51,15 @@ class Calibration(NamedTuple):
         if lines.shape != (2, 2, classes) or not np.isfinite(lines).all() or not 0 <= share <= 1:
             raise ValueError("the calibration does not suit the classes")
         return cls(lines[0], lines[1], share)
+
+
+def has_probabilities(options: Mapping[str, Any]) -> bool:
+    """Whether a model that is trained with these options gives probabilities."""
+    if options.get("task") in ("rank", "regress"):
+        return False
+    if options.get("solver") in ("logreg", "logreg-pegasos"):
+        return options.get("loop") not in PAIR_LOOPS
+    return options.get("loss") in ("logistic", "softmax") or bool(options.get("calibrate"))
 
 
 def normalised_sigmoids(scores: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Training and scoring on a Dask cluster. See docs/cluster.md."""
+"""Running work on the workers of a Dask cluster. Nothing else imports Dask."""
 
 from importlib.util import find_spec
 

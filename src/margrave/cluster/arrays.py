@@ -6,7 +6,7 @@ from typing import Any
 
 import dask
 import numpy as np
-from distributed import Client, Future
+from distributed import Future
 
 from margrave.cluster.crew import Crew, Desk
 from margrave.data.arrays import as_matrix, as_rows
@@ -57,19 +57,19 @@ def _cut(column: Any, lengths: tuple[int, ...]) -> Sequence[Any]:
     return column.rechunk((lengths, *[-1] * (column.ndim - 1))).to_delayed().ravel()
 
 
-def hand_out(client: Client, crew: Crew, blocks: list[tuple]) -> list[list[Future]]:
+def hand_out(crew: Crew, blocks: list[tuple]) -> list[list[Future]]:
     """For each worker, the task after which its pile is whole."""
     ends = []
     for at, (start, stop) in enumerate(even_ranges(len(blocks), len(crew))):
         last: list[Future] = []
-        for block in computed(client, blocks[start:stop]):
+        for block in computed(crew, blocks[start:stop]):
             last = [crew.submit(at, _add_block, after=[block, *last])]
         ends.append(last)
     return ends
 
 
-def computed(client: Client, blocks: list[tuple]) -> list[Future]:
-    return client.compute([dask.delayed(tuple)(list(block)) for block in blocks])
+def computed(crew: Crew, blocks: list[tuple]) -> list[Future]:
+    return crew.client.compute([dask.delayed(tuple)(list(block)) for block in blocks])
 
 
 def _add_block(desk: Desk, block: tuple, *_: Any) -> None:

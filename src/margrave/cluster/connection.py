@@ -85,8 +85,8 @@ def _client_of(cluster: Any) -> Client:
         raise ClusterError(f"cannot reach the scheduler at {cluster}: {cause}") from None
 
 
-def present_workers(client: Client) -> dict[str, int]:
-    """The threads of each worker, by address. Waits for one if there is none."""
+def present_workers(client: Client) -> list[str]:
+    """Their addresses. Waits for one if there is none."""
     try:
         if not (workers := client.nthreads()):
             client.wait_for_workers(1, timeout=_WORKER_SECONDS)
@@ -95,7 +95,7 @@ def present_workers(client: Client) -> dict[str, int]:
         raise ClusterError(f"the cluster has had no workers for {_WORKER_SECONDS} s") from None
     except (OSError, AttributeError, RuntimeError):  # a closed client has no scheduler
         raise ClusterError("the connection to the scheduler was lost") from None
-    return dict(sorted(workers.items()))
+    return sorted(workers)
 
 
 def version_probe() -> Callable[[], str | None]:

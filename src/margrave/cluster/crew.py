@@ -19,7 +19,7 @@ from uuid import uuid4
 import numpy as np
 from distributed import Client, Future, KilledWorker
 from distributed.client import ClosedClientError
-from distributed.comm import CommClosedError
+from distributed.comm import CommClosedError, get_address_host
 
 from margrave.cluster.connection import check_version, present_workers, version_probe
 from margrave.errors import ClusterError
@@ -112,9 +112,9 @@ class Crew:
     """Workers are numbered. A function that is sent to one gets its desk as the first argument."""
 
     def __init__(self, client: Client, traffic: Traffic) -> None:
-        self._client, self.traffic = client, traffic
-        self._threads = present_workers(client)
-        self.addresses, self.threads = list(self._threads), list(self._threads.values())
+        self.client, self.traffic = client, traffic
+        self.addresses = present_workers(client)
+        self.hosts = list(map(get_address_host, self.addresses))
         self._name, self._leases = uuid4().hex, list[Future]()
         self._awaited: list[Future] = []
         self._lost, self._closed = False, threading.Event()
@@ -126,7 +126,7 @@ class Crew:
     def open(self) -> None:
         """Check every version, and give each worker a desk."""
         with _as_loss():
-            check_version(self._client.run_on_scheduler(version_probe()), "the scheduler")
+            check_version(self.client.run_on_scheduler(version_probe()), "the scheduler")
         everyone = range(len(self))
         versions = self._gather([self._pinned(at, version_probe()) for at in everyone])
         for address, version in zip(self.addresses, versions, strict=True):
@@ -137,7 +137,7 @@ class Crew:
     def close(self) -> None:
         self._closed.set()
         with suppress(Exception):  # without a scheduler, the leases have ended already
-            self._client.cancel([*self._awaited, *self._leases])
+            self.client.cancel([*self._awaited, *self._leases])
         self._awaited, self._leases = [], []
 
     def submit(
@@ -200,23 +200,23 @@ class Crew:
             raise WorkerLost
         key, workers = f"margrave-{uuid4().hex}", [self.addresses[at]]
         with _as_loss():
-            return self._client.submit(function, *inputs, key=key, workers=workers, **settings)
+            return self.client.submit(function, *inputs, key=key, workers=workers, **settings)
 
     def _gather(self, futures: list[Future]) -> list[Any]:
         self._awaited = futures
         with _as_loss():
-            return self._client.gather(futures)
+            return self.client.gather(futures)
 
     def _watch(self) -> None:
         """Dask would wait for ever for a pinned task's worker, so end the wait."""
         while not self._closed.wait(_WATCH_SECONDS):
             try:
-                self._lost |= not self._client.nthreads().keys() >= self._threads.keys()
+                self._lost |= not self.client.nthreads().keys() >= set(self.addresses)
             except Exception:
                 self._lost = True
             if self._lost:
                 with suppress(Exception):
-                    self._client.cancel(list(self._awaited))
+                    self.client.cancel(list(self._awaited))
 
 
 @contextmanager

@@ -1,24 +1,26 @@
 """Predicting and evaluating on a cluster. Workers score parts of the rows, a few at a time."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from functools import reduce
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from distributed import Client, get_worker
 
-from margrave.cluster import arrays, files
+from margrave.cluster import arrays, files, worker
 from margrave.cluster.connection import connected
 from margrave.cluster.crew import Attempts, Crew, Desk
 from margrave.data.budget import MIB
 from margrave.data.chunks import Chunk
 from margrave.data.sources import is_paths
-from margrave.errors import DataError, OptionError
-from margrave.evaluation import measured
-from margrave.model import Model
-from margrave.prediction import Output, Reading
+from margrave.errors import DataError
+
+if TYPE_CHECKING:
+    from margrave.model import Model
+    from margrave.prediction import Output, Reading
 
 _PART_BYTES = 64 * MIB
 _PARTS_AT_ONCE = 2  # for each worker
@@ -29,23 +31,15 @@ def stream(
 ) -> Iterator[tuple[np.ndarray, Chunk | None]]:
     """As `Predictor.stream`. The chunks have no features."""
     empty = True
-    for batches in _by_part(model, data, None, how, _predict, output, with_ids):
+    for batches in by_part(model, data, None, how, partial(_predict, output, with_ids)):
         empty &= not batches
         yield from batches
     if empty:
         raise DataError("the data holds no rows")
 
 
-def measure(model: Model, data: Any, y: Any, how: Reading, options: dict[str, Any]) -> Any:
-    """As `evaluation.measured`."""
-    if model.task == "rank":
-        raise OptionError("evaluating a ranker is not available on a cluster, only on one machine")
-    parts = _by_part(model, data, y, how, _measure, options)
-    return reduce(lambda whole, part: whole.merged(part), parts)
-
-
 def _predict(
-    model: Model, data: Any, _: None, how: Reading, output: Output, with_ids: bool
+    output: Output, with_ids: bool, model: Model, data: Any, _: None, how: Reading
 ) -> list:
     reading = {name: getattr(how, name) for name in ("threads", "format", "ignore_id_zero")}
     batches = model.predictor.stream(output, data, with_ids, progress=how.progress, **reading)
@@ -56,14 +50,10 @@ def _predict(
     ]
 
 
-def _measure(model: Model, data: Any, y: Any, how: Reading, options: dict[str, Any]) -> Any:
-    return measured(model, data, y, how, **options)
-
-
-def _by_part(
-    model: Model, data: Any, y: Any, how: Reading, work: Callable[..., Any], *arguments: Any
+def by_part(
+    model: Model, data: Any, y: Any, how: Reading, work: Callable[..., Any]
 ) -> Iterator[Any]:
-    """What `work` gives for each part, in order."""
+    """What `work(model, data, y, how)` gives for each part, in order."""
     given = files.absolute(data) if is_paths(data) else arrays.row_blocks(data, y)
     theirs, bare = replace(how, cluster=None, progress=None), replace(model, state=None)
 
@@ -72,10 +62,8 @@ def _by_part(
 
     def some(crew: Crew) -> list[Any]:
         chosen = parts[done : done + _PARTS_AT_ONCE * len(crew)]
-        inputs = enumerate(_inputs(client, part) for part in chosen)
-        tasks = [
-            crew.submit(n % len(crew), _work, work, arguments, *a, after=b) for n, (a, b) in inputs
-        ]
+        inputs = enumerate(_inputs(crew, part) for part in chosen)
+        tasks = [crew.submit(n % len(crew), _work, work, *a, after=b) for n, (a, b) in inputs]
         return list(crew.results(tasks))
 
     with connected(how.cluster, how.threads) as client, closing(Attempts(client, prepare)) as tries:
@@ -98,17 +86,17 @@ def _dealt(crew: Crew, paths: list, model: Model, how: Reading) -> tuple[list, i
     return [part for part in files.deal(listed, count) if part], size
 
 
-def _inputs(client: Client, part: Any) -> tuple[list, list]:
+def _inputs(crew: Crew, part: Any) -> tuple[list, list]:
     """A part as an argument if it is of files, and otherwise as a task's result."""
-    return ([(part, None)], []) if isinstance(part, list) else ([], arrays.computed(client, [part]))
+    return ([(part, None)], []) if isinstance(part, list) else ([], arrays.computed(crew, [part]))
 
 
 def _hold(desk: Desk, model: Model, how: Reading) -> int:
-    desk.held = model, replace(how, threads=how.threads or get_worker().state.nthreads)
+    desk.held = model, replace(how, threads=how.threads or worker.threads())
     return 0
 
 
-def _work(desk: Desk, work: Callable[..., Any], arguments: tuple, part: tuple) -> Any:
+def _work(desk: Desk, work: Callable[..., Any], part: tuple) -> Any:
     (model, how), (data, y) = desk.held, part
     with files.naming_lines(data if isinstance(data, list) else []):
-        return work(model, data, y, replace(how, progress=desk), *arguments)
+        return work(model, data, y, replace(how, progress=desk))

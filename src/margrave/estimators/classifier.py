@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from margrave.calibration import has_probabilities
 from margrave.data.sources import is_paths
 from margrave.errors import DataError
 from margrave.estimators.base import LinearModel
-from margrave.model import has_probabilities
 
 
 class Classifier(ClassifierMixin, LinearModel):

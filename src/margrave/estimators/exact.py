@@ -71,9 +71,14 @@ class LinearClassifier(Classifier):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from paths, or from a matrix with labels or an indicator [rows, classes]."""
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, **keywords: Any) -> Self:
         if self.multi_class not in ("ovr", "crammer_singer"):
             raise OptionError(f"multi_class is ovr or crammer_singer, not {self.multi_class!r}")
-        return self._fit(X, y, sample_weight, **{"task": "multilabel"} if _is_indicator(y) else {})
+        if _is_indicator(y):
+            keywords["task"] = "multilabel"
+        return super()._fit(X, y, sample_weight, **keywords)
 
     def _options(self) -> dict[str, Any]:
         options = super()._options()

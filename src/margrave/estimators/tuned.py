@@ -75,18 +75,14 @@ class LinearClassifierCV(LinearClassifier):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """As `LinearClassifier.fit`. `groups` are for the splitter."""
-        self._groups = groups
-        try:
-            return super().fit(X, y, sample_weight)
-        finally:
-            del self._groups
+        return self._fit(X, y, sample_weight, groups=groups)
 
     def _train(self, X: Any, y: Any, **keywords: Any) -> Model:
-        grid, cv, scoring = (keywords.pop(name) for name in ("Cs", "cv", "scoring"))
+        grid, cv, scoring, groups = map(keywords.pop, ("Cs", "cv", "scoring", "groups"))
         if isinstance(grid, Integral):
             grid = np.logspace(-4, 4, max(int(grid), 0))
         metric = _METRIC_NAMES.get(scoring, scoring)
-        folds = self._folds(5 if cv is None else cv, X, y)
+        folds = _folds(5 if cv is None else cv, X, y, groups)
         found = tune(X, y, grid=grid, folds=folds, shuffle=False, metric=metric, **keywords)
         sign = -1 if scoring == "neg_log_loss" else 1
         self.C_, self.best_score_, self.curve_ = found.C, sign * found.score, found.curve
@@ -94,20 +90,22 @@ class LinearClassifierCV(LinearClassifier):
         self.scores_ = sign * np.array([point.folds for point in found.curve], float).T
         return found.model
 
-    def _folds(self, cv: Any, X: Any, y: Any) -> Any:
-        if isinstance(cv, Integral):
-            if self._groups is not None:
-                raise OptionError("groups need a splitter as cv, such as GroupKFold")
-            return cv
-        if is_paths(X):
-            raise OptionError("a splitter needs a matrix; with files, cv is a number")
-        folds, tested, partition = np.full(y.shape[0], -1), 0, True
-        for fold, (train, test) in enumerate(check_cv(cv).split(X, y, self._groups)):
-            folds[test], tested = fold, tested + len(folds[test])
-            others = np.flatnonzero(folds != fold)
-            partition &= np.array_equal(np.sort(np.arange(len(folds))[train]), others)
-        if not partition or tested != len(folds) or folds.min() < 0:
-            raise OptionError(
-                "cv must test each row exactly once and train on all the others, as KFold does"
-            )
-        return folds
+
+def _folds(cv: Any, X: Any, y: Any, groups: Any) -> Any:
+    """Their number, or each row's fold."""
+    if isinstance(cv, Integral):
+        if groups is not None:
+            raise OptionError("groups need a splitter as cv, such as GroupKFold")
+        return cv
+    if is_paths(X):
+        raise OptionError("a splitter needs a matrix; with files, cv is a number")
+    folds, tested, partition = np.full(X.shape[0], -1), 0, True
+    for fold, (train, test) in enumerate(check_cv(cv).split(X, y, groups)):
+        folds[test], tested = fold, tested + len(folds[test])
+        others = np.flatnonzero(folds != fold)
+        partition &= np.array_equal(np.sort(np.arange(len(folds))[train]), others)
+    if not partition or tested != len(folds) or folds.min() < 0:
+        raise OptionError(
+            "cv must test each row exactly once and train on all the others, as KFold does"
+        )
+    return folds

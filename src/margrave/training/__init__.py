@@ -45,9 +45,9 @@ def carry_out(run: Run, data: Any, y: Any, weights: Any, qid: Any = None) -> Mod
     run.validation = frames.in_order(run.validation, names)
     with run.checkpointing():
         if run.cluster is not None:
-            from margrave.cluster import training
+            from margrave.training.sharded import schemes
 
-            return training.train(run, data, y, weights, qid)
+            return schemes.train(run, data, y, weights, qid)
         model = _train(run, task.settle(run, data, y, weights, qid), y, weights, qid)
     return model.named(names)
 
@@ -70,9 +70,9 @@ def _train(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Model:
 
         return shuffled.train(run, data, y, weights)
     if run.options.calibrate:
-        from margrave.tuning import calibrating
+        from margrave.training import calibrated
 
-        return calibrating.train(run, data, y, weights)
+        return calibrated.train(run, data, y, weights)
     from margrave.training import exact
 
     return exact.train(run, data, y, weights)

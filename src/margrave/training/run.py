@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from margrave.data.loading import Loader, TrainingSet
 from margrave.errors import OptionError
 from margrave.kernels.memory import footprint
 from margrave.model import Certificate, Model, load
-from margrave.options import Options
+from margrave.options import ONLINE_SETTINGS, Options
 from margrave.progress import Progress
 from margrave.solvers.answers import Answers, WeightFile, WeightTable
 from margrave.threads import available_cores
@@ -39,6 +39,7 @@ class Run:
     ignore_id_zero: bool = False  # in the rows that are validated or tested
     stop_reading: Callable[[], None] | None = None  # set while that would end a run with a model
     awaiting_rows: bool = False  # a DataError raised now would leave the learner whole
+    warns: bool = True  # if it stops short of the tolerance
     checkpoint: "Checkpoint | None" = None
     cluster: Any = None  # an address, local:N or a Client
     started: float = field(default_factory=time.perf_counter)
@@ -50,18 +51,7 @@ class Run:
     ) -> "Run":  # fmt: skip
         """A command's budget bounds its `whole_process`; otherwise, what training adds."""
         resumed = resume if resume is None or isinstance(resume, Model) else load(resume)
-        if resumed and (resumed.task == "rank" or resumed.crosses):
-            raise OptionError("a ranker, or a model with cross products, cannot be resumed")
-        if resumed and resumed.task != "classify":
-            raise OptionError(
-                f"a model for the task {resumed.task} cannot be resumed, since the solver online "
-                "only classifies; train it again on all the rows"
-            )
-        if resumed:
-            from margrave.training.online import resumed_options
-
-            given = resumed_options(given, resumed)
-        options = Options.named(given)
+        options = Options.named(resumed_options(given, resumed) if resumed else given)
         if validation is not None and options.solver != "online":
             raise OptionError("validation is an option of the solver online")
         budget = Budget.of(options.memory, whole_process)
@@ -69,6 +59,9 @@ class Run:
         threads = options.threads or available_cores()
         parts = options, progress, budget, threads, disk, validation
         return cls(*parts, resumed=resumed, cluster=cluster)
+
+    def at(self, C: float) -> "Run":
+        return replace(self, options=replace(self.options, C=C))
 
     @contextmanager
     def checkpointing(self) -> Iterator[None]:
@@ -138,3 +131,25 @@ class Run:
             bytes_written=self.disk.bytes_written,
             **found,
         )
+
+
+def resumed_options(given: Mapping[str, Any], model: Model) -> dict[str, Any]:
+    """The options of a run that goes on from a model. Its settings hold where none is given."""
+    if model.task == "rank" or model.crosses:
+        raise OptionError("a ranker, or a model with cross products, cannot be resumed")
+    if model.task != "classify":
+        raise OptionError(
+            f"a model for the task {model.task} cannot be resumed, since the solver online "
+            "only classifies; train it again on all the rows"
+        )
+    if given.get("solver", "online") != "online":
+        raise OptionError("resume is an option of the solver online")
+    kept = {name: model.options[name] for name in ONLINE_SETTINGS if name in model.options}
+    options = {**kept, **given, "solver": "online"}
+    for name, value in kept.items() if model.state else ():
+        if getattr(Options.named(options), name) != value:
+            raise OptionError(
+                f"the model was learned with {name} {value}, and its state suits no other; "
+                "only a model without state can be resumed with new settings"
+            )
+    return options

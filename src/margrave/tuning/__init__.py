@@ -10,12 +10,12 @@ from margrave.data import frames
 from margrave.errors import ConvergenceWarning, OptionError
 from margrave.options import EXACT_SOLVERS, Options
 from margrave.progress import Progress
-from margrave.training import task
+from margrave.training import calibrated, task
+from margrave.training.folds.dealing import Dealing
 from margrave.training.run import Run
-from margrave.tuning import calibrating, measures
-from margrave.tuning.folds import Dealing
+from margrave.tuning import measures
 from margrave.tuning.results import Point, Tuning
-from margrave.tuning.rows import RowFolds
+from margrave.tuning.rows import ScoredRowFolds
 
 __all__ = ["Point", "Tuning", "cross_validate", "tune"]
 
@@ -82,7 +82,7 @@ def search(
 
         dealt = QueryFolds(run, data, y, weights, qid, dealing)
     else:
-        dealt = RowFolds(run, data, y, weights, dealing)
+        dealt = ScoredRowFolds(run, data, y, weights, dealing)
     curve = dealt.points(values, metric)
     while grid is None and (C := _beyond(curve, metric)):
         logging.getLogger("margrave").info(f"Extending the grid to C = {C:g}")
@@ -94,7 +94,7 @@ def search(
     found = Tuning(metric, best.C, best.score, tuple(curve))
     if not refit:
         return found
-    model = calibrating.fit(dealt, best.C) if run.options.calibrate else dealt.refit(best.C)
+    model = calibrated.fit(dealt, best.C) if run.options.calibrate else dealt.refit(best.C)
     return replace(found, model=model.named(names))
 
 

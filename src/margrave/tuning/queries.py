@@ -9,14 +9,14 @@ import numpy as np
 from margrave.data.queries.index import QueryBlock, records_of
 from margrave.errors import OptionError
 from margrave.kernels.scoring import Scorer
+from margrave.metrics.ranking import Conventions, RankTally
 from margrave.model import Model
-from margrave.rank_metrics import Conventions, RankTally
 from margrave.training import ranking
+from margrave.training.folds.dealing import Dealing
+from margrave.training.folds.trials import stopped_short, trial
 from margrave.training.run import Run
-from margrave.tuning.folds import Dealing
 from margrave.tuning.measures import cutoff
-from margrave.tuning.results import Point, stopped_short
-from margrave.tuning.rows import not_warning, trial
+from margrave.tuning.results import Point
 
 _SCORING_SHARE = 4  # of the spare memory, one part in this many; the solver is idle by then
 _BATCH_ROWS = 1 << 13
@@ -45,15 +45,14 @@ class QueryFolds:
         for fold in range(self.count):
             loaded, start = self.loaded._replace(data=self._without(fold)), None
             for C in grid:
-                with not_warning():
-                    start = ranking.fit(replace(trial(self.run, C=C), start=start), loaded)
+                start = ranking.fit(replace(trial(self.run, C=C), start=start), loaded)
                 scores[C].append(self._score(start, fold, metric))
                 if stopped_short(start):
                     short.add(C)
         return [Point.of(C, scores[C], {}, C not in short) for C in grid]
 
     def refit(self, C: float) -> Model:
-        return ranking.fit(replace(self.run, options=replace(self.run.options, C=C)), self.loaded)
+        return ranking.fit(self.run.at(C), self.loaded)
 
     def _holds(self, fold: int, block: QueryBlock) -> np.ndarray:
         if not self._by_query:

@@ -8,12 +8,6 @@ from margrave.errors import DataError
 from margrave.model import Model
 
 
-def stopped_short(model: Model) -> bool:
-    """Whether a fit ended above its tolerance, other than by `passes`."""
-    proof: Any = model.certificate
-    return not proof.converged and proof.passes != model.options["passes"]
-
-
 @dataclass(frozen=True)
 class Point:
     """How one value of C did on held-out rows."""

@@ -1,10 +1,12 @@
-"""What `evaluate` finds beyond the counts by class: confusions, log loss and reliability."""
+"""What `evaluate` finds beyond the counts by class: confusions, AUC, log loss, reliability."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from margrave.metrics.roc import RocTally
 
 _BINS = 10
 _LEAST_PROBABILITY = float(np.finfo(np.float32).eps)  # as in scikit-learn
@@ -17,8 +19,8 @@ def log_losses(probabilities: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 class Diagnostics:
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names, self._loss = names, 0.0
+    def __init__(self, names: Sequence[str], roc: RocTally) -> None:
+        self._names, self._loss, self._roc = names, 0.0, roc
         self._confusion: Counter[tuple[str, str]] = Counter()
         self._bins = np.zeros((3, _BINS))  # the sums of confidence, hits and rows
 
@@ -30,6 +32,10 @@ class Diagnostics:
             self._confusion[names[pair // len(names)], names[pair % len(names)]] += rows
         self._confusion.update(zip(unseen, (names[at] for at in predicted[~seen]), strict=True))
 
+    def add_scores(self, truth: np.ndarray, scores: np.ndarray) -> None:
+        if len(self._names) == 2:
+            self._roc.add(scores[:, 0], truth == 1, 1.0 * (truth >= 0))
+
     def add_probabilities(self, truth: np.ndarray, probabilities: np.ndarray) -> None:
         self._loss += log_losses(probabilities, truth).sum()
         likeliest = probabilities.argmax(axis=1)
@@ -40,6 +46,7 @@ class Diagnostics:
     def merge(self, other: "Diagnostics", spellings: Mapping[str, str]) -> None:
         """As `Tally.merge`."""
         self._loss, self._bins = self._loss + other._loss, self._bins + other._bins
+        self._roc.merge(other._roc)
         for (label, predicted), rows in other._confusion.items():
             self._confusion[spellings.get(label, label), predicted] += rows
 
@@ -47,6 +54,7 @@ class Diagnostics:
         """Those of an `Evaluation`."""
         bins, rows = self._bins.T.tolist(), self._bins[2].sum()
         return {
+            "auc": self._roc.area(),
             "log_loss": float(self._loss / rows) if rows else None,
             "confusion": dict(self._confusion),
             "reliability": [(total / n, hits / n, int(n)) for total, hits, n in bins if n],

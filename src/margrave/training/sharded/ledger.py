@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from margrave.cluster.crew import Desk
-from margrave.cluster.shards import Shards
 from margrave.data.block import tags_of
 from margrave.data.buffer import nonzeros, row_range
 from margrave.data.dataset import JobSize, Sweep, Sweeps, digest_of
 from margrave.progress import Progress
 from margrave.solvers.problem import Problem
 from margrave.threads import even_ranges
+from margrave.training.sharded.shards import Shards
 
 _KIND = "lane"
 _FIRST = np.zeros(1, np.int64)

@@ -5,12 +5,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-from distributed import Client
-from distributed.comm import get_address_host
 
-from margrave.cluster import arrays, files, shard
+from margrave.cluster import arrays, files
 from margrave.cluster.crew import Attempts, Crew, WorkerLost
-from margrave.cluster.shard import Survey
 from margrave.data.dataset import Shape
 from margrave.data.labels import classes_of_array
 from margrave.data.sources import is_paths
@@ -19,6 +16,8 @@ from margrave.data.text.formats import TextFormat
 from margrave.data.weighting import Tally, Weighting
 from margrave.errors import DataError, OptionError
 from margrave.training.run import Run
+from margrave.training.sharded import shard
+from margrave.training.sharded.shard import Survey
 
 Result = TypeVar("Result")
 
@@ -35,7 +34,7 @@ class Shards(Attempts):
     columns: Columns
     width: int
 
-    def __init__(self, run: Run, client: Client, data: Any, y: Any, weights: Any) -> None:
+    def __init__(self, run: Run, client: Any, data: Any, y: Any, weights: Any) -> None:
         super().__init__(client, self._load)
         self._run, self.text_format = run, TextFormat()
         self._paths, self._blocks = list[str](), list[tuple]()
@@ -73,8 +72,7 @@ class Shards(Attempts):
             return 0, 0
 
     def _load(self, crew: Crew) -> None:
-        hosts = list(map(get_address_host, crew.addresses))
-        options, crowds = self._run.options, Counter(hosts)
+        options, hosts, crowds = self._run.options, crew.hosts, Counter(crew.hosts)
         started = [crew.submit(at, shard.start, options, crowds[h]) for at, h in enumerate(hosts)]
         self.spare, self.threads = map(min, zip(*crew.results(started), strict=True))
         surveys = self._read(crew)
@@ -93,7 +91,7 @@ class Shards(Attempts):
 
     def _read(self, crew: Crew) -> list[Survey | None]:
         if self._blocks:
-            ends = enumerate(arrays.hand_out(self._client, crew, self._blocks))
+            ends = enumerate(arrays.hand_out(crew, self._blocks))
             return list(
                 crew.results([crew.submit(a, shard.load, [], None, after=e) for a, e in ends])
             )

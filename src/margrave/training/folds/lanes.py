@@ -19,8 +19,8 @@ from margrave.solvers.dual import DualTile
 from margrave.solvers.problem import Problem
 from margrave.solvers.tiling import DUAL_LANES, deal, dual_size
 from margrave.training import exact
+from margrave.training.folds.in_kernels import Folded
 from margrave.training.run import Run
-from margrave.tuning.in_kernels import Folded
 
 _MOST_FOLDS = 64
 _MARK = 0.5 / _MOST_FOLDS

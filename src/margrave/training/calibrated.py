@@ -10,9 +10,10 @@ from margrave import calibration
 from margrave.data.dataset import Job
 from margrave.model import Model
 from margrave.prediction import per_class
+from margrave.training.folds.dealing import Dealing
+from margrave.training.folds.rows import Fit, RowFolds
+from margrave.training.folds.trials import trial
 from margrave.training.run import Run
-from margrave.tuning.folds import Dealing
-from margrave.tuning.rows import Fit, RowFolds, trial
 
 _FOLDS = 5
 _LOOSEST_TOL = 1e-2  # a fold's scores differ far more from the final model's than this moves them

@@ -5,11 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from margrave.cluster import averaging, lanes, ledger
 from margrave.cluster.connection import connected
 from margrave.cluster.crew import Crew
-from margrave.cluster.newton import ShardedDataset
-from margrave.cluster.shards import Shards
 from margrave.data.loading import TrainingSet
 from margrave.errors import OptionError
 from margrave.model import Model
@@ -18,10 +15,13 @@ from margrave.solvers import plan
 from margrave.solvers.problem import Problem
 from margrave.training import exact
 from margrave.training.run import Run
+from margrave.training.sharded import averaging, lanes, ledger
+from margrave.training.sharded.newton import ShardedDataset
+from margrave.training.sharded.shards import Shards
 
 
 def train(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Model:
-    refuse_unsupported(run, qid)
+    _refuse_unsupported(run, qid)
     with (
         connected(run.cluster, run.options.threads) as client,
         closing(Shards(run, client, data, y, weights)) as shards,
@@ -32,7 +32,7 @@ def train(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Model:
         return _with_traffic(model, shards)
 
 
-def refuse_unsupported(run: Run, qid: Any = None) -> None:
+def _refuse_unsupported(run: Run, qid: Any) -> None:
     options = run.options
     unsupported = {
         "ranking": options.task == "rank" or qid is not None,

@@ -5,17 +5,14 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
-import dask
 import numpy as np
-from distributed import get_worker
 
+from margrave.cluster import worker
 from margrave.cluster.arrays import Pile
 from margrave.cluster.crew import Desk
 from margrave.cluster.files import naming_lines
 from margrave.data.block import tags_of
-from margrave.data.budget import MIB, Budget, available_memory
 from margrave.data.dataset import ResidentDataset, Shape
-from margrave.data.disk import Disk
 from margrave.data.labels import Classes, lane_count
 from margrave.data.loading import Loader, Stream, TrainingSet
 from margrave.data.text.formats import TextFormat
@@ -26,15 +23,7 @@ from margrave.solvers import plan
 from margrave.training import online
 from margrave.training.run import Run
 
-_DASK_BYTES = 64 * MIB
-_LIMIT_SHARE = 0.75  # of Dask's memory limit; a worker pauses at 0.8
 AVERAGING_COPIES = 8  # of an online learner's state: with the sums that it sends and receives
-
-
-class _WorkerBudget(Budget):
-    @property
-    def spare(self) -> int:
-        return super().spare - _DASK_BYTES
 
 
 class Survey(NamedTuple):
@@ -93,18 +82,8 @@ class Shard:
     loaded: TrainingSet
 
     def __init__(self, desk: Desk, options: Options, neighbours: int) -> None:
-        """`neighbours` are the workers on this one's machine, itself included."""
-        worker = get_worker()
-        limit = worker.memory_manager.memory_limit
-        if limit and options.memory and options.memory > _LIMIT_SHARE * limit:
-            raise OptionError(
-                f"the worker {worker.address} has a memory limit of {limit // MIB}M, "
-                f"so memory must be at most {int(_LIMIT_SHARE * limit) // MIB}M"
-            )
-        memory = options.memory or (limit or available_memory() // neighbours) // 2
-        disk = Disk(options.work_dir or dask.config.get("temporary-directory", None))
-        threads = options.threads or worker.state.nthreads
-        self.run = Run(options, desk, _WorkerBudget.of(memory, True), threads, disk)
+        budget, disk = worker.budget(options.memory, neighbours), worker.disk(options.work_dir)
+        self.run = Run(options, desk, budget, options.threads or worker.threads(), disk)
         self.pile = Pile(disk)
         self.solving: Any = None  # the state of whichever scheme is at work
         self.turn = threading.Lock()

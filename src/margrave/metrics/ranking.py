@@ -3,9 +3,8 @@
 A row is relevant if its grade is above 0. Lower grades gain nothing, but still make pairs.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from margrave.kernels import simd
 from margrave.kernels.jit import inline, kernel
 from margrave.kernels.levels import add_at_level, clear_levels, sum_below
 from margrave.kernels.simd import vectors
+from margrave.metrics.cut_offs import checked_cut_offs
 from margrave.options import EMPTY_QUERIES, GAINS
 
 _EMPTY, _PAIRS, _ORDERED, _PRECISION, _RECIPROCAL, _NDCG = range(6)  # places among the totals
@@ -33,10 +33,7 @@ class Conventions:
     empty_queries: str = EMPTY_QUERIES[0]  # how a query without a relevant row counts
 
     def __post_init__(self) -> None:
-        cutoffs = list(self.k) if isinstance(self.k, Iterable) else [self.k]
-        if not cutoffs or not all(isinstance(k, Integral) and 0 < int(k) < 2**63 for k in cutoffs):
-            raise OptionError(f"k must be one or more whole numbers above 0, not {self.k!r}")
-        object.__setattr__(self, "k", tuple(dict.fromkeys(map(int, cutoffs))))
+        object.__setattr__(self, "k", checked_cut_offs(self.k))
         for name, known in ("gain", GAINS), ("empty_queries", EMPTY_QUERIES):
             if (value := getattr(self, name)) not in known:
                 raise OptionError(f"{name} must be one of {', '.join(known)}, not {value!r}")

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from margrave.cluster.crew import Desk
-from margrave.cluster.shard import AVERAGING_COPIES, Shard
-from margrave.cluster.shards import Shards
 from margrave.data.dataset import JobSize
 from margrave.errors import DataError
 from margrave.model import Model
 from margrave.training import online, shuffled
 from margrave.training.run import Run
+from margrave.training.sharded.shard import AVERAGING_COPIES, Shard
+from margrave.training.sharded.shards import Shards
 
 
 def train(run: Run, shards: Shards) -> Model:

@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from margrave.cluster import ledger
 from margrave.cluster.crew import Crew, Desk
-from margrave.cluster.shards import Shards
 from margrave.data.block import Block, padded, tagged, tags_of
 from margrave.data.buffer import nonzeros
 from margrave.data.dataset import ResidentDataset, Shape
@@ -24,6 +22,8 @@ from margrave.solvers import plan
 from margrave.solvers.answers import WeightTable
 from margrave.solvers.problem import Problem, relative_gaps
 from margrave.solvers.tiling import DUAL_LANES, deal
+from margrave.training.sharded import ledger
+from margrave.training.sharded.shards import Shards
 
 _ROW_BYTES = 48  # an offset, a class and a weight, received and joined
 _COPIES = 3  # of the rows while they are exchanged: a worker's own, those received, and the whole

@@ -13,10 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave.cluster import ledger
 from margrave.cluster.crew import Desk
-from margrave.cluster.shard import Shard
-from margrave.cluster.shards import Shards
 from margrave.data.dataset import Dataset, JobSize, Shape, Sweeps
 from margrave.solvers import plan
 from margrave.solvers.derivatives import STIFFNESS
@@ -25,6 +22,9 @@ from margrave.solvers.hessian import Hessian
 from margrave.solvers.primal import NewtonTile, PrimalTile
 from margrave.solvers.problem import Problem
 from margrave.threads import even_ranges, parallel_map
+from margrave.training.sharded import ledger
+from margrave.training.sharded.shard import Shard
+from margrave.training.sharded.shards import Shards
 
 _COPIES = 3  # of a tile's own memory on a worker: with the sums that it sends and receives
 _NUMBERS = count()
