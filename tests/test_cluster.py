@@ -322,6 +322,27 @@ def test_the_embedded_cluster_listens_on_loopback_only(ordered):
             build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{pages}/status")
 
 
+def test_the_dashboard_needs_bokeh(monkeypatch):
+    monkeypatch.setitem(sys.modules, "bokeh", None)
+    with pytest.raises(OptionError, match="pip install bokeh"), connected("local:1", 1, 1):
+        pass
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Port")
+def test_the_dashboard_is_served_at_its_port_or_refused():
+    pytest.importorskip("bokeh")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        with pytest.raises(OptionError, match="in use"), connected("local:1", 1, port):
+            pass
+    with connected("local:1", 1, port):
+        sockets = psutil.Process().net_connections()
+        assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+        with build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/status") as page:
+            assert b"bokeh" in page.read().lower()
+
+
 @pytest.fixture
 def namespaces():
     """Three network namespaces of our own: a hub, and two that are joined to it."""

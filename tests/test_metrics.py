@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+import margrave
 from margrave.data.tags import tags_of_indicator
 from margrave.metrics.classes import Tally
 from margrave.metrics.label_sets import LabelSetTally
@@ -45,6 +46,14 @@ def test_auc_is_scikit_learns_in_memory_and_on_disk(kind, held, tmp_path):
     tallies[0].merge(pickle.loads(pickle.dumps(tallies[1])))
     wanted = metrics.roc_auc_score(truth, scores, sample_weight=weights)
     assert tallies[0].area() == pytest.approx(wanted, 1e-12)
+
+
+def test_evaluate_finds_the_same_auc_within_a_budget(tmp_path):
+    (path := tmp_path / "rows").write_text("1 1:3\n0 1:1\n1 1:2\n0 1:2\n" * 100_000)
+    model = margrave.train(path, solver="dual", passes=1)
+    limits = {"memory": "96M", "work_dir": tmp_path / "work", "chunk_bytes": 1 << 16}
+    assert model.evaluate(path, **limits).auc == 7 / 8
+    assert (tmp_path / "work").is_dir()
 
 
 def test_auc_is_undefined_for_one_class():

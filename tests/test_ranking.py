@@ -147,6 +147,15 @@ def test_bad_grades_and_qids(y, qid, cause):
         train(np.eye(3), y, qid=qid)
 
 
+def test_wide_rows_at_a_large_c_reach_the_optimum_in_stages():
+    random = np.random.default_rng(0)
+    X, y, qid = random.normal(size=(60, 90)), random.integers(3, size=60), np.arange(60) // 10
+    staged = train(X, y, qid=qid, C=10, tol=1e-6).certificate
+    direct = train(X, y, qid=qid, C=10, tol=1e-6, passes=500).certificate
+    assert staged.converged and staged.passes < direct.passes
+    assert staged.objective == pytest.approx(direct.objective, 2e-6)
+
+
 def test_rows_without_features(tmp_path):
     (tmp_path / "a").write_text("1 qid:1\n0 qid:1\n")
     assert train(tmp_path / "a").certificate.objective == 1

@@ -144,6 +144,51 @@ def test_folds_of_ranking_hold_whole_queries():
     assert by_fold(cross_validate(X, y, task="rank", grid=GRID)).shape == (3, 5)
 
 
+def test_pair_accuracy_tells_close_grades_apart():
+    (X, y, _), given = rows(), {"qid": np.arange(300) % 20, "grid": [1], "metric": "pair_accuracy"}
+    assert cross_validate(X, y + 1.7e9, **given).score == cross_validate(X, y, **given).score
+
+
+def test_streamed_folds_of_ranking_hold_each_query_once():
+    from margrave.training.folds.dealing import Dealing
+    from margrave.tuning import tuning_run
+    from margrave.tuning.queries import QueryFolds
+
+    (X, y), qid = clouds(), np.arange(20_000) % 1001
+    run = tuning_run({"task": "rank", "memory": LEAST, "tol": 1e-9, "threads": 2}, None)
+    named = qid / 1001 + 2  # weights by which a row's query can be told
+    dealt = QueryFolds(run, X.tocsc(), y, named, qid, Dealing.of(3, 0))
+    held = [[] for _ in range(3)]
+    for block in dealt.loaded.data.blocks(False):
+        for fold, queries in enumerate(held):
+            queries.append(np.rint((block.weights[dealt._holds(fold, block)] - 2) * 1001))
+    assert len(held[0]) > 1
+    held = [np.unique(np.concatenate(queries)) for queries in held]
+    assert list(map(len, held)) == [334, 334, 333]
+    assert np.array_equal(np.sort(np.concatenate(held)), range(1001))
+    for queries, score in zip(held, dealt.points([0.01], "map")[0].folds, strict=True):
+        test = np.isin(qid, queries)
+        given = {"qid": qid[~test], "weights": named[~test], "C": 0.01, "tol": 1e-9}
+        model = margrave.train(X[~test], y[~test], **given)
+        assert score == pytest.approx(model.evaluate(X[test], y[test], qid=qid[test]).map, 1e-4)
+
+
+def test_folds_that_stop_short_give_one_warning_and_leave_the_filters_alone(monkeypatch):
+    (X, y, _), given = rows(), {"qid": np.arange(300) % 20, "grid": [1], "tol": 1e-15}
+    with pytest.warns(margrave.ConvergenceWarning) as raised, monkeypatch.context() as patched:
+        patched.delattr("warnings.catch_warnings")  # it is not safe among threads
+        cross_validate(X, y, **given)
+    assert len(raised) == 1
+
+
+def test_a_splitter_takes_lists_of_labels():
+    (X, _, scores), given = rows(), {"cv": KFold(3), "solver": "dual", "tol": 1e-8}
+    lists = [np.flatnonzero(row > 0).tolist() for row in scores]
+    found = margrave.LinearClassifierCV([1], multilabel=True, **given).fit(X, lists)
+    wanted = margrave.LinearClassifierCV([1], **given).fit(X, scores > 0)
+    assert found.best_score_ == pytest.approx(wanted.best_score_)
+
+
 def test_rare_classes():
     X, y = rows()[0], np.minimum(rows()[1], 1)
     y[7] = 2

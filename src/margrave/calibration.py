@@ -137,7 +137,9 @@ def _fit_sigmoids(
             moments = [weights @ np.multiply(chances, x, out=chances) for x in (1, scores, scores)]
         hessians = np.array([moments[:0:-1], moments[1::-1]]).T + _DAMPING * np.eye(2)
         step = (np.linalg.pinv(hessians) @ gradient.T[:, :, None])[:, :, 0].T
-        found -= step / np.maximum(abs(step).max(axis=0), 1)
+        typical = moments[1] / (moments[0] + 1e-300)  # of the scores that have curvature
+        lengths = np.maximum(abs(step[0]), abs(step[0] * typical + step[1]) / 2)
+        found -= step / np.maximum(lengths, 1)
         if (gradient * step).sum(axis=0).max() < 1:
             break
     found[0] = np.maximum(found[0], _LEAST_SLOPE)

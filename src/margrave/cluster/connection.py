@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 import dask
@@ -36,6 +37,8 @@ def connected(
         local = _LOCAL.fullmatch(cluster) if isinstance(cluster, str) else None
         if dashboard is not None and not local:
             raise OptionError("dashboard is an option of the cluster local:N")
+        if dashboard is not None and not find_spec("bokeh"):
+            raise OptionError("the dashboard needs Bokeh: pip install bokeh")
         if local:
             cluster = stack.enter_context(_embedded(int(local[1]), threads, dashboard))
         elif not isinstance(cluster, Client) and not _is_address(cluster):
@@ -74,6 +77,8 @@ def _embedded(workers: int, threads: int | None, dashboard: int | None) -> Itera
             scheduler_kwargs={"dashboard": dashboard is not None},
         ) as cluster,
     ):
+        if dashboard and cluster.scheduler.http_server.port != dashboard:  # Dask takes another
+            raise OptionError(f"the dashboard's port {dashboard} is in use")
         yield cluster
 
 

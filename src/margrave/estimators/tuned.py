@@ -81,7 +81,7 @@ class LinearClassifierCV(LinearClassifier):
         grid, cv, scoring, groups = map(keywords.pop, ("Cs", "cv", "scoring", "groups"))
         if isinstance(grid, Integral):
             grid = np.logspace(-4, 4, max(int(grid), 0))
-        metric = _METRIC_NAMES.get(scoring, scoring)
+        metric = _METRIC_NAMES.get(str(scoring), scoring)
         folds = _folds(5 if cv is None else cv, X, y, groups)
         found = tune(X, y, grid=grid, folds=folds, shuffle=False, metric=metric, **keywords)
         sign = -1 if scoring == "neg_log_loss" else 1

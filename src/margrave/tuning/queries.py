@@ -30,11 +30,10 @@ class QueryFolds:
             raise OptionError("folds must be a number for ranking, which deals out whole queries")
         self.run, self.loaded = run, ranking.load(run, data, y, weights, qid)
         self._scoring = run.budget.with_spare(run.budget.spare // _SCORING_SHARE)
-        queries, self._first_queries = self.loaded.census.queries, {}
+        queries, self._dealing = self.loaded.census.queries, dealing
         self._by_query = queries > 1
         items = queries if self._by_query else self.loaded.data.shape.rows
-        self._folds = dealing.plain(items)
-        self.count, first = min(dealing.folds, items), 0
+        self.count, first, self._first_queries = min(dealing.folds, items), 0, {}
         for block in self.loaded.data.blocks(False):
             self._first_queries[block.first] = first
             first += block.by_query.size()
@@ -55,9 +54,11 @@ class QueryFolds:
         return ranking.fit(self.run.at(C), self.loaded)
 
     def _holds(self, fold: int, block: QueryBlock) -> np.ndarray:
+        """Each block deals its own queries, so that nothing is kept for each of them."""
         if not self._by_query:
-            return self._folds == fold
-        return self._folds[self._first_queries[block.first] :][block.by_query.queries] == fold
+            return self._dealing.plain(block.length) == fold
+        folds = self._dealing.plain(block.by_query.size(), self._first_queries[block.first])
+        return (folds == fold)[block.by_query.queries]
 
     def _without(self, fold: int) -> Any:
         return self.loaded.data.viewed(
@@ -66,18 +67,20 @@ class QueryFolds:
 
     def _score(self, model: Model, fold: int, metric: str) -> float | None:
         tally = RankTally(Conventions(cutoff(metric) or 10), self._scoring, self.run.disk)
-        for records in self._held_out(model, fold):
+        for records in self._held_out(model, fold, metric):
             tally.add(records)
         return tally.result(0).summary()[metric] if tally.rows else None
 
-    def _held_out(self, model: Model, fold: int) -> Iterator[np.ndarray]:
+    def _held_out(self, model: Model, fold: int, metric: str) -> Iterator[np.ndarray]:
         weights = np.zeros((self.loaded.data.shape.features, 1), np.float32)
         weights[self.loaded.columns.positions] = model.weights
         scorer = Scorer(weights, model.bias)
         for block in self.loaded.data.blocks(True):
             scores = scorer.scores(block.rows, self.run.threads)[:, 0]
+            # Levels keep apart the grades that float32 would not.
+            grades = block.by_query.levels if metric == "pair_accuracy" else block.grades
             every = np.flatnonzero(self._holds(fold, block) & (block.weights > 0))
             for start in range(0, len(every), _BATCH_ROWS):
                 rows = every[start : start + _BATCH_ROWS]
                 qids = block.by_query.queries[rows].astype(np.int64) + block.first
-                yield records_of(block.grades[rows], qids, scores[rows])
+                yield records_of(grades[rows], qids, scores[rows])

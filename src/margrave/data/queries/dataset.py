@@ -1,5 +1,6 @@
 """Training sets whose blocks hold whole queries: one block in memory, or many on disk."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from typing import Any, NamedTuple
@@ -22,25 +23,33 @@ def _arrays(block: QueryBlock) -> list[np.ndarray]:
     return [block.grades, block.weights, *block.by_query, *block.rows]
 
 
-class _Viewable:
-    def viewed(self: Any, change: Change, copies: bool = False) -> Any:
-        """The same rows with each block changed, as `Dataset.viewed` gives them."""
-
-        def blocks(with_rows: bool) -> Iterator[QueryBlock]:
-            for block in self.blocks(with_rows):
-                numbers = np.arange(block.first, block.first + block.length)
-                yield change(block, numbers) if with_rows or not copies else block
-
-        if copies and isinstance(self, ResidentQueries):
-            return ResidentQueries(next(blocks(True)), self.shape)
-        view = copy(self)
-        view.blocks = blocks
-        return view
-
-
-class ResidentQueries(_Viewable):
+class Queries(ABC):
     """Jobs run one after another; each uses the threads within a block."""
 
+    shape: Shape
+    most_rows: int  # of any block
+
+    @abstractmethod
+    def state(self, name: str, width: int, dtype: DTypeLike) -> Any: ...
+
+    @abstractmethod
+    def blocks(self, with_rows: bool) -> Iterable[QueryBlock]: ...
+
+    @abstractmethod
+    def viewed(self, change: Change, copies: bool = False) -> "Queries":
+        """The same rows with each block changed, as `Dataset.viewed` gives them."""
+
+    def run(self, jobs: Sequence[Job], size: JobSize, threads: int) -> None:
+        sweep: Any
+        for sweep in (sweep for job in jobs for sweep in job if sweep):
+            for block in self.blocks(sweep.reads_rows):
+                sweep.visit(block)
+
+    def fingerprint(self) -> str:
+        return digest_of(array for block in self.blocks(True) for array in _arrays(block))
+
+
+class ResidentQueries(Queries):
     def __init__(self, block: QueryBlock, shape: Shape) -> None:
         self.shape, self.most_rows, self._block = shape, block.length, block
 
@@ -50,11 +59,8 @@ class ResidentQueries(_Viewable):
     def blocks(self, with_rows: bool) -> Iterable[QueryBlock]:
         return [self._block]
 
-    def run(self, jobs: Sequence[Job], size: JobSize, threads: int) -> None:
-        _run(self, jobs)
-
-    def fingerprint(self) -> str:
-        return _fingerprint(self)
+    def viewed(self, change: Change, copies: bool = False) -> Queries:
+        return ResidentQueries(change(self._block, np.arange(self._block.length)), self.shape)
 
 
 class _Shelved(NamedTuple):
@@ -76,10 +82,11 @@ class _Shelved(NamedTuple):
         return QueryBlock(self.first, len(grades), grades, weights, *parts)
 
 
-class StoredQueries(_Viewable):
-    """A thread reads the next block while the last is in use, and as many as fit are kept."""
+class StoredQueries(Queries):
+    """A thread reads the next block while the last is in use, and as many as fit are kept.
 
-    shape: Shape  # whoever adds the blocks sets it
+    Whoever adds the blocks sets the shape.
+    """
 
     def __init__(self, disk: Disk) -> None:
         self.most_rows = 0
@@ -110,11 +117,15 @@ class StoredQueries(_Viewable):
         self._buffers = self._buffers or [mapped((largest,), np.uint8) for _ in range(2)]
         return read_ahead(lambda number: self._read(number, with_rows), len(self._shelf))
 
-    def run(self, jobs: Sequence[Job], size: JobSize, threads: int) -> None:
-        _run(self, jobs)
+    def viewed(self, change: Change, copies: bool = False) -> Queries:
+        def blocks(with_rows: bool) -> Iterator[QueryBlock]:
+            for block in self.blocks(with_rows):
+                numbers = np.arange(block.first, block.first + block.length)
+                yield change(block, numbers) if with_rows or not copies else block
 
-    def fingerprint(self) -> str:
-        return _fingerprint(self)
+        view: Any = copy(self)
+        view.blocks = blocks
+        return view
 
     def _read(self, number: int, with_rows: bool) -> QueryBlock:
         shelved = self._shelf[number]
@@ -140,17 +151,3 @@ class _StateFile:
 
     def write(self, block: QueryBlock, values: np.ndarray) -> None:
         self._file.write(block.first * self._row_bytes, values)
-
-
-Queries = ResidentQueries | StoredQueries
-
-
-def _run(data: Queries, jobs: Sequence[Job]) -> None:
-    sweep: Any
-    for sweep in (sweep for job in jobs for sweep in job if sweep):
-        for block in data.blocks(sweep.reads_rows):
-            sweep.visit(block)
-
-
-def _fingerprint(data: Queries) -> str:
-    return digest_of(array for block in data.blocks(True) for array in _arrays(block))

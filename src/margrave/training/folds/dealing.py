@@ -39,6 +39,8 @@ class Dealing(NamedTuple):
 
     def of_rows(self, data: Any, stratify: bool) -> np.ndarray:
         """Each row's fold, by its number in the data set."""
+        if data.shape.rows < 2:
+            raise DataError("cross-validation needs at least two rows, not one sample")
         if (folds := self.given) is None:
             folds = self._stratified(data) if stratify else self.plain(data.shape.rows)
         if len(folds) != (rows := data.shape.rows):
@@ -47,15 +49,16 @@ class Dealing(NamedTuple):
             return folds
         return np.concatenate([folds[numbers] for numbers, _ in _pieces(data)])
 
-    def plain(self, items: int) -> np.ndarray:
-        """Each item's fold. With fewer items than folds, each is a fold."""
-        if items < 2:
-            raise DataError("cross-validation needs at least two rows, not one sample")
+    def plain(self, items: int, earlier: int = 0) -> np.ndarray:
+        """Each item's fold. With fewer items than folds, each is a fold.
+
+        The folds that get one more go on in turn from those of some `earlier` items.
+        """
         order = np.arange(items, dtype=_type_for(items))
         self._shuffler()(order)
         folds = np.empty(items, _type_for(self.folds))
         for fold, members in enumerate(np.array_split(order, self.folds)):
-            folds[members] = fold
+            folds[members] = (fold + earlier) % self.folds
         return folds
 
     def _stratified(self, data: Any) -> np.ndarray:
