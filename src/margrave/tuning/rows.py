@@ -6,11 +6,11 @@ import numpy as np
 
 from margrave.data.dataset import Job
 from margrave.errors import OptionError
-from margrave.metrics import roc
 from margrave.metrics.classes import Tally
 from margrave.metrics.diagnostics import log_losses
 from margrave.metrics.label_sets import LabelSetTally
 from margrave.metrics.regression import ResidualTally
+from margrave.metrics.roc import ROW_BYTES, SUMMING_BYTES, RocTally
 from margrave.prediction import probabilities_of, winners
 from margrave.training.folds.rows import Fit, RowFolds
 from margrave.tuning.measures import cutoff
@@ -23,7 +23,7 @@ class ScoredRowFolds(RowFolds):
     def points(self, grid: list[float], metric: str) -> list[Point]:
         if metric == "auc" and self.classes != 2:
             raise OptionError(f"the metric auc needs two classes, and there are {self.classes}")
-        wanted = roc.ROW_BYTES * int(np.ceil(1.1 * self.rows / self.count))
+        wanted = ROW_BYTES * int(np.ceil(1.1 * self.rows / self.count))
         room = min(wanted, self.run.budget.spare // _ROC_SHARE) * (metric == "auc")
         found: dict[float, list[Any]] = {C: [None] * self.count for C in grid}
 
@@ -39,7 +39,7 @@ class ScoredRowFolds(RowFolds):
                 pooled.merge(each)
             return Point.of(C, scores, pooled.figures(), all(converged))
 
-        self.for_each_fit(self.run, grid, measure, room and room + roc.SUMMING_BYTES)
+        self.for_each_fit(self.run, grid, measure, room and room + SUMMING_BYTES)
         return list(map(point, grid))
 
 
@@ -49,7 +49,7 @@ class _Measure:
     def __init__(self, dealt: RowFolds, metric: str, roc_room: int = 0) -> None:
         options, names = dealt.run.options, dealt.loaded.weighting.classes.names
         self._metric, self._probabilities = metric, probabilities_of(options.loss)
-        self._roc = roc.RocTally(roc_room, options.work_dir) if roc_room else None
+        self._roc = RocTally(roc_room, options.work_dir) if roc_room else None
         self._losses = np.zeros(2)  # the weighted log losses, and the weights
         self._tally: Any = ResidualTally()
         if dealt.task == "classify":
