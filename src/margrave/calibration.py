@@ -8,9 +8,12 @@ classes, that is Platt's sigmoid. With more, each class's own sigmoid then gets 
 thicker tails pay for the rows on which the softmax is sure and wrong.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from margrave.options import PAIR_LOOPS
 
 SCORE_BYTES = 80  # what fitting takes for each score
 _MOST_FREE_CLASSES = 256  # the Hessian has four times their square
@@ -48,6 +51,15 @@ class Calibration(NamedTuple):
         if lines.shape != (2, 2, classes) or not np.isfinite(lines).all() or not 0 <= share <= 1:
             raise ValueError("the calibration does not suit the classes")
         return cls(lines[0], lines[1], share)
+
+
+def has_probabilities(options: Mapping[str, Any]) -> bool:
+    """Whether a model that is trained with these options gives probabilities."""
+    if options.get("task") in ("rank", "regress"):
+        return False
+    if options.get("solver") in ("logreg", "logreg-pegasos"):
+        return options.get("loop") not in PAIR_LOOPS
+    return options.get("loss") in ("logistic", "softmax") or bool(options.get("calibrate"))
 
 
 def normalised_sigmoids(scores: np.ndarray) -> np.ndarray:
@@ -125,7 +137,9 @@ def _fit_sigmoids(
             moments = [weights @ np.multiply(chances, x, out=chances) for x in (1, scores, scores)]
         hessians = np.array([moments[:0:-1], moments[1::-1]]).T + _DAMPING * np.eye(2)
         step = (np.linalg.pinv(hessians) @ gradient.T[:, :, None])[:, :, 0].T
-        found -= step / np.maximum(abs(step).max(axis=0), 1)
+        typical = moments[1] / (moments[0] + 1e-300)  # of the scores that have curvature
+        lengths = np.maximum(abs(step[0]), abs(step[0] * typical + step[1]) / 2)
+        found -= step / np.maximum(lengths, 1)
         if (gradient * step).sum(axis=0).max() < 1:
             break
     found[0] = np.maximum(found[0], _LEAST_SLOPE)

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 import dask
@@ -36,6 +37,8 @@ def connected(
         local = _LOCAL.fullmatch(cluster) if isinstance(cluster, str) else None
         if dashboard is not None and not local:
             raise OptionError("dashboard is an option of the cluster local:N")
+        if dashboard is not None and not find_spec("bokeh"):
+            raise OptionError("the dashboard needs Bokeh: pip install bokeh")
         if local:
             cluster = stack.enter_context(_embedded(int(local[1]), threads, dashboard))
         elif not isinstance(cluster, Client) and not _is_address(cluster):
@@ -74,6 +77,8 @@ def _embedded(workers: int, threads: int | None, dashboard: int | None) -> Itera
             scheduler_kwargs={"dashboard": dashboard is not None},
         ) as cluster,
     ):
+        if dashboard and cluster.scheduler.http_server.port != dashboard:  # Dask takes another
+            raise OptionError(f"the dashboard's port {dashboard} is in use")
         yield cluster
 
 
@@ -85,8 +90,8 @@ def _client_of(cluster: Any) -> Client:
         raise ClusterError(f"cannot reach the scheduler at {cluster}: {cause}") from None
 
 
-def present_workers(client: Client) -> dict[str, int]:
-    """The threads of each worker, by address. Waits for one if there is none."""
+def present_workers(client: Client) -> list[str]:
+    """Their addresses. Waits for one if there is none."""
     try:
         if not (workers := client.nthreads()):
             client.wait_for_workers(1, timeout=_WORKER_SECONDS)
@@ -95,7 +100,7 @@ def present_workers(client: Client) -> dict[str, int]:
         raise ClusterError(f"the cluster has had no workers for {_WORKER_SECONDS} s") from None
     except (OSError, AttributeError, RuntimeError):  # a closed client has no scheduler
         raise ClusterError("the connection to the scheduler was lost") from None
-    return dict(sorted(workers.items()))
+    return sorted(workers)
 
 
 def version_probe() -> Callable[[], str | None]:
