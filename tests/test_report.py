@@ -9,7 +9,7 @@ import pytest
 from margrave import report
 from margrave.compare.results import Comparison, Curve, Rows
 from margrave.compare.trial import Outcome
-from margrave.metrics import Tally
+from margrave.metrics.classes import Tally
 
 pytest.importorskip("matplotlib")
 
@@ -68,7 +68,7 @@ def test_the_tuning_page_marks_the_best():
 def test_the_evaluation_page(classes, bins):
     names, truth = names_of(classes), np.arange(2 * classes) % classes
     tally, said = Tally(names), np.where(np.arange(len(truth)) == 1, 0, truth)
-    tally.add(truth, said, np.empty(0))
+    tally.add(truth, said)
     confusion = Counter((names[a], names[b]) for a, b in zip(truth, said, strict=True))
     page = Page(evaluation_page(FILE, FILE, tally.result(), confusion, bins, {"Log loss": "0.4"}))
     assert ("Reliability" in page.texts["h2"]) == bool(bins)

@@ -18,20 +18,21 @@ from margrave.errors import (
 )
 
 if TYPE_CHECKING:
+    from margrave.data.dumping import dump_svmlight
     from margrave.data.matrices import load_svmlight
-    from margrave.data.store.splitting import split
-    from margrave.data.text.dumping import dump_svmlight
+    from margrave.data.splitting import split
     from margrave.estimators.exact import LinearClassifier as LinearClassifier
     from margrave.estimators.exact import LinearRanker as LinearRanker
     from margrave.estimators.exact import LinearRegressor as LinearRegressor
     from margrave.estimators.online import OnlineClassifier as OnlineClassifier
     from margrave.estimators.sampled import SampledClassifier as SampledClassifier
     from margrave.estimators.tuned import LinearClassifierCV as LinearClassifierCV
-    from margrave.metrics import Evaluation
+    from margrave.metrics.classes import Evaluation
+    from margrave.metrics.label_sets import MultilabelEvaluation
+    from margrave.metrics.ranking import RankEvaluation
+    from margrave.metrics.regression import RegressionEvaluation
     from margrave.model import Certificate, Model, load
     from margrave.progress import Progress
-    from margrave.rank_metrics import RankEvaluation
-    from margrave.task_metrics import MultilabelEvaluation, RegressionEvaluation
     from margrave.training import train
     from margrave.tuning import Tuning, tune
 
@@ -64,22 +65,22 @@ __all__ = [
 # Imported on first use, so that `import margrave` does not pay for NumPy.
 _HOME_MODULES = {
     "Certificate": "model",
-    "Evaluation": "metrics",
+    "Evaluation": "metrics.classes",
     "LinearClassifier": "estimators.exact",
     "LinearClassifierCV": "estimators.tuned",
     "LinearRanker": "estimators.exact",
     "LinearRegressor": "estimators.exact",
     "Model": "model",
-    "MultilabelEvaluation": "task_metrics",
+    "MultilabelEvaluation": "metrics.label_sets",
     "OnlineClassifier": "estimators.online",
     "Progress": "progress",
-    "RankEvaluation": "rank_metrics",
-    "RegressionEvaluation": "task_metrics",
+    "RankEvaluation": "metrics.ranking",
+    "RegressionEvaluation": "metrics.regression",
     "SampledClassifier": "estimators.sampled",
-    "dump_svmlight": "data.text.dumping",
+    "dump_svmlight": "data.dumping",
     "load": "model",
     "load_svmlight": "data.matrices",
-    "split": "data.store.splitting",
+    "split": "data.splitting",
     "train": "training",
     "tune": "tuning",
     "Tuning": "tuning",

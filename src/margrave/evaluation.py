@@ -5,31 +5,34 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from margrave.calibration import has_probabilities
+from margrave.data.budget import Budget
 from margrave.data.label_sets import LabelSets
 from margrave.data.labels import Classes, number_of
 from margrave.data.matrix_chunks import checked_grades, column_of
 from margrave.data.sources import is_paths
 from margrave.data.tags import translated
-from margrave.diagnostics import Diagnostics
 from margrave.errors import DataError, OptionError
-from margrave.metrics import Tally
-from margrave.model import has_probabilities
+from margrave.metrics.classes import Tally
+from margrave.metrics.diagnostics import Diagnostics
+from margrave.metrics.label_sets import CUT_OFFS, LabelSetTally
+from margrave.metrics.regression import ResidualTally
+from margrave.metrics.roc import RocTally
+from margrave.options import Options
 from margrave.prediction import Reading, winners
-from margrave.task_metrics import (
-    CUT_OFFS,
-    LabelSetTally,
-    ResidualTally,
-)
 
 if TYPE_CHECKING:
+    from margrave.metrics.ranking import RankEvaluation
     from margrave.model import Model
-    from margrave.rank_metrics import RankEvaluation
 
 _OF_RANKERS = ("qid", "per_file_qids", "k", "gain", "empty_queries", "memory", "work_dir")
+_ALSO_OF = {"k": "multilabel", "memory": "classify", "work_dir": "classify"}
+_KINDS = {"classify": "classifier", "multilabel": "multi-label model", "regress": "regressor"}
 
 
 def evaluate(model: Model, data: Any, y: Any, **options: Any) -> Any:
@@ -43,16 +46,21 @@ def evaluate(model: Model, data: Any, y: Any, **options: Any) -> Any:
     for name in options:
         if name not in _OF_RANKERS:
             raise OptionError(f"evaluate has no option {name!r}")
-        if model.task != "rank" and (name, model.task) != ("k", "multilabel"):
-            takers = "a ranker" + " or a multi-label model" * (name == "k")
-            kind = "regressor" if model.task == "regress" else "classifier"
+        if model.task not in ("rank", also := _ALSO_OF.get(name)):
+            takers = f"a ranker or a {_KINDS[also]}" if also else "a ranker"
+            kind = _KINDS[model.task]
             raise OptionError(f"{name} applies to {takers}, and this model is a {kind}")
-    if how.cluster is not None:
-        from margrave.cluster import scoring
-
-        return scoring.measure(model, data, y, how, options).result()
     if model.task == "rank":
+        if how.cluster is not None:
+            raise OptionError(
+                "evaluating a ranker is not available on a cluster, only on one machine"
+            )
         return _of_ranker(model, data, y, how, **options)
+    if how.cluster is not None:
+        from margrave.cluster.scoring import by_part
+
+        parts = by_part(model, data, y, how, partial(measured, **options))
+        return reduce(Measured.merged, parts).result()
     return measured(model, data, y, how, **options).result()
 
 
@@ -81,8 +89,9 @@ class Measured(NamedTuple):
     def result(self) -> Any:
         _check_rows(self.tally.rows)
         if isinstance(self.tally, Tally):
-            self.tally.add_values(*self.values.tolist())
-            return replace(self.tally.result(), **self.diagnostics.fields())
+            return replace(
+                self.tally.result(_unseen_share(self.values)), **self.diagnostics.fields()
+            )
         unseen = [self.labels.unseen] if isinstance(self.tally, LabelSetTally) else []
         return self.tally.result(*unseen, _unseen_share(self.values))
 
@@ -93,9 +102,11 @@ def measured(model: Model, data: Any, y: Any, how: Reading, **options: Any) -> M
     return measures.get(model.task, _of_classifier)(model, data, y, how, **options)
 
 
-def _of_classifier(model: Model, data: Any, y: Any, how: Reading, **_: Any) -> Measured:
+def _of_classifier(model: Model, data: Any, y: Any, how: Reading, **given: Any) -> Measured:
+    limits = Options(**given)
+    roc = RocTally(Budget.of(limits.memory, whole_process=False).spare // 4, limits.work_dir)
     tally, labels = Tally(model.classes.names), _FileLabels(model.classes)
-    diagnostics, probabilities = Diagnostics(model.classes.names), None
+    diagnostics, probabilities = Diagnostics(model.classes.names, roc), None
     if has_probabilities(model.options):
         probabilities = model.predictor.converter("probabilities")
     values = np.zeros(2, np.int64)
@@ -104,9 +115,10 @@ def _of_classifier(model: Model, data: Any, y: Any, how: Reading, **_: Any) -> M
             truth, unseen = _match_array(model.classes, y, len(batch.scores))
         else:
             truth, unseen = labels.match(batch.chunk.labels, batch.spellings)
-        tally.add(truth, predicted := winners(batch.scores), batch.scores)
+        tally.add(truth, predicted := winners(batch.scores))
         tally.add_unseen_labels(Counter(unseen))
         diagnostics.add(truth, predicted, unseen)
+        diagnostics.add_scores(truth, batch.scores)
         if probabilities:
             diagnostics.add_probabilities(truth, probabilities(batch.scores))
         values += model.predictor.count_unseen_values(batch.rows)
@@ -141,7 +153,7 @@ def _of_regressor(model: Model, data: Any, y: Any, how: Reading) -> Measured:
             checked_grades(column_of(y, len(scores), "labels")) if chunk is None else chunk.grades
         )
         assert targets is not None
-        tally.add(targets, scores[:, 0])
+        tally.add(targets, scores)
         values += model.predictor.count_unseen_values(rows)
     return Measured(tally, _FileLabels(model.classes), values)
 
@@ -150,11 +162,9 @@ def _of_ranker(
     model: Model, data: Any, y: Any, how: Reading, qid: Any = None, per_file_qids: bool = False,
     memory: Any = None, work_dir: Any = None, **conventions: Any,
 ) -> RankEvaluation:  # fmt: skip
-    from margrave.data.budget import Budget
     from margrave.data.disk import Disk
     from margrave.data.queries.index import records_of
-    from margrave.options import Options
-    from margrave.rank_metrics import Conventions, RankTally
+    from margrave.metrics.ranking import Conventions, RankTally
 
     limits, values = Options(memory=memory, work_dir=work_dir), np.zeros(2, np.int64)
     budget = Budget.of(limits.memory, whole_process=False)

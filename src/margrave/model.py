@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
@@ -12,7 +11,7 @@ import numpy as np
 from margrave.calibration import Calibration
 from margrave.data.text.formats import TextFormat
 from margrave.errors import ModelError
-from margrave.options import JOINT_LOSSES, MOST_CROSS_BITS, PAIR_LOOPS, TASKS
+from margrave.options import JOINT_LOSSES, MOST_CROSS_BITS, TASKS
 from margrave.serving import Server
 
 if TYPE_CHECKING:
@@ -194,8 +193,8 @@ class Model:
         A classifier gives an `Evaluation`, a regressor a `RegressionEvaluation`, and a multi-label
         model a `MultilabelEvaluation`, with precision at each `k`. A ranker gives a
         `RankEvaluation`, and also takes a matrix's `qid`, `per_file_qids`, the conventions `k`,
-        `gain` and `empty_queries`, and the `memory` and `work_dir` for bringing each query's rows
-        together.
+        `gain` and `empty_queries`. `memory` and `work_dir` serve to bring each query's rows
+        together, or to sort a classifier's scores for AUC.
         """
         from margrave.evaluation import evaluate
 
@@ -270,15 +269,6 @@ class Model:
         kind = kinds.get(self.task, "{} classes").format(len(self.classes))
         name = "loss" if "loss" in self.options else "solver"
         return f"<Model: {kind}, width {self.width}, {name} {self.options.get(name)}>"
-
-
-def has_probabilities(options: Mapping[str, Any]) -> bool:
-    """Whether a model that is trained with these options gives probabilities."""
-    if options.get("task") in ("rank", "regress"):
-        return False
-    if options.get("solver") in ("logreg", "logreg-pegasos"):
-        return options.get("loop") not in PAIR_LOOPS
-    return options.get("loss") in ("logistic", "softmax") or bool(options.get("calibrate"))
 
 
 _PART_TYPES = {"ids": "<u4", "weights": "<f4", "bias": "<f4", "objectives": "<f8", "gaps": "<f8"}

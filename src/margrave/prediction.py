@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from margrave.calibration import normalised_sigmoids, softmax
+from margrave.calibration import has_probabilities, normalised_sigmoids, softmax
 from margrave.data import frames
 from margrave.data.arrays import as_rows
 from margrave.data.features import IdTable
@@ -21,7 +21,6 @@ from margrave.errors import DataError, ModelError, OptionError
 from margrave.kernels.best import best_classes
 from margrave.kernels.rows import DenseRows, Rows
 from margrave.kernels.scoring import Scorer
-from margrave.model import has_probabilities
 from margrave.threads import available_cores
 
 if TYPE_CHECKING:

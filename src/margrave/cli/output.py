@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from margrave.metrics import Evaluation
+    from margrave.metrics.classes import Evaluation
+    from margrave.metrics.label_sets import MultilabelEvaluation
+    from margrave.metrics.ranking import RankEvaluation
+    from margrave.metrics.regression import RegressionEvaluation
     from margrave.model import Certificate, Model
-    from margrave.rank_metrics import RankEvaluation
-    from margrave.task_metrics import MultilabelEvaluation, RegressionEvaluation
 
 _UNSEEN_LABELS_SHOWN = 5
 

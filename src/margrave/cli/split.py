@@ -29,7 +29,7 @@ def split(data: tuple[str, ...], output: str, quiet: bool, **options: Any) -> No
       margrave train parts.store -o parts.model -C 10
     """
     from margrave.cli.progress import showing_progress
-    from margrave.data.store.splitting import store_options, write_store
+    from margrave.data.splitting import store_options, write_store
     from margrave.files import is_standard_output
 
     with showing_progress(quiet) as progress:

@@ -189,16 +189,15 @@ def check_files(first: tuple[str | None, ...], later: tuple[str | None, ...], ou
 
 
 def _test_options(run: Run) -> dict[str, Any]:
-    """A ranker's test rows are grouped by query, in half of the room that training had."""
+    """Grouping the test rows by query, or by score, gets half of the room that training had."""
     from margrave.data.budget import LEAST_SPARE, LIBRARIES
 
-    if run.options.task != "rank":
+    options = run.options
+    if options.task in ("multilabel", "regress") or run.cluster is not None:
         return run.held_out_reading
-    return run.held_out_reading | {
-        "per_file_qids": run.options.per_file_qids,
-        "memory": LIBRARIES + max(run.budget.spare // 2, LEAST_SPARE),
-        "work_dir": run.options.work_dir,
-    }
+    queries = {"per_file_qids": options.per_file_qids} if options.task == "rank" else {}
+    memory = LIBRARIES + max(run.budget.spare // 2, LEAST_SPARE)
+    return run.held_out_reading | queries | {"memory": memory, "work_dir": options.work_dir}
 
 
 def _describe_training(model: Model, output: str, task_given: bool) -> str:

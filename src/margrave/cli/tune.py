@@ -87,8 +87,8 @@ def tune(
     from margrave.data.budget import peak_memory
     from margrave.data.sources import expand
     from margrave.files import is_standard_output
+    from margrave.training.folds.trials import stopped_short
     from margrave.tuning import search, tuning_run
-    from margrave.tuning.results import stopped_short
 
     check_files((*data, weights), (), output)
     if report is not None:

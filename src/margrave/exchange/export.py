@@ -1,14 +1,19 @@
 """Writing a model for another program, or saying why its format cannot hold the model."""
 
+from __future__ import annotations
+
 import logging
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from margrave.errors import ModelError, OptionError
 from margrave.exchange import liblinear_files
 from margrave.exchange.liblinear_files import NAMED_SOLVERS, ONE_CLASS, SOLVERS, Solver, as_label
 from margrave.exchange.tables import by_id, exactly
 from margrave.files import PathLike, atomic_output
-from margrave.model import Model
+
+if TYPE_CHECKING:
+    from margrave.model import Model
 
 _PROGRAMS = {"liblinear": "LIBLINEAR", "sofia": "sofia-ml", "onnx": "ONNX"}
 _MOST_PADDING = 1 << 28  # zeros that stand for unused ids; a gigabyte or two to whoever loads them

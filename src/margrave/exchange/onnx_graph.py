@@ -1,15 +1,19 @@
 """A model as an ONNX graph, which computes what `predict`, `scores` and `probabilities` do."""
 
+from __future__ import annotations
+
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from margrave import __version__
 from margrave.errors import ModelError
-from margrave.model import Model
 from margrave.prediction import tie_breaks
+
+if TYPE_CHECKING:
+    from margrave.model import Model
 
 # Old enough for runtimes from 2020 on.
 _OPSET, _ML_OPSET, _IR_VERSION = 13, 2, 7

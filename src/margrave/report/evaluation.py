@@ -10,7 +10,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.figure import Figure
 
-from margrave.metrics import Evaluation
+from margrave.metrics.classes import Evaluation
 from margrave.report import charts
 from margrave.report.page import Card, Panel, Table, render
 

@@ -139,7 +139,7 @@ def certify(
     """What was proved of a solved problem, with a warning if that is less than was asked."""
     options, gaps, passes = run.options, problem.gaps(), int(problem.passes.max())
     short = gaps > options.tol
-    if (problem.passes[short] < (options.passes or np.inf)).any():
+    if run.warns and (problem.passes[short] < (options.passes or np.inf)).any():
         warnings.warn(_stopped_short(passes, gaps.max(), options), ConvergenceWarning, stacklevel=7)
     return run.certificate(
         out_of_core=out_of_core,

@@ -24,21 +24,6 @@ _SLOT_BYTES = 32  # for each feature: its slot, and copies of what all lanes sha
 _PATIENCE = 3  # passes without a better validation accuracy
 
 
-def resumed_options(given: Mapping[str, Any], model: Model) -> dict[str, Any]:
-    """The options of a run that goes on from a model. Its settings hold where none is given."""
-    if given.get("solver", "online") != "online":
-        raise OptionError("resume is an option of the solver online")
-    kept = {name: model.options[name] for name in ONLINE_SETTINGS if name in model.options}
-    options = {**kept, **given, "solver": "online"}
-    for name, value in kept.items() if model.state else ():
-        if getattr(Options.named(options), name) != value:
-            raise OptionError(
-                f"the model was learned with {name} {value}, and its state suits no other; "
-                "only a model without state can be resumed with new settings"
-            )
-    return options
-
-
 def settings_of(options: Options) -> Settings:
     given = {name: getattr(options, name) for name in ONLINE_SETTINGS}
     given["threshold"] = math.inf if options.threshold is None else options.threshold
