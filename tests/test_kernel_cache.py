@@ -104,3 +104,12 @@ def test_numbers_of_any_class_are_passed_and_strided_arrays_refused():
     assert _mix(values, (-(2**40), np.float64(0.25), False)) == 1.25 - 2**40
     with pytest.raises(TypeError, match="C-contiguous"):
         _mix(values[::2], (2, 0.5, True))
+
+
+def test_bounds_are_checked_on_request(root, tmp_path):
+    (tmp_path / "twice.py").write_text(MODULE.replace("[0]", "[1]"))
+    variables = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+    job = subprocess.run(
+        [sys.executable, "-c", JOB], cwd=tmp_path, env=variables, capture_output=True, text=True
+    )
+    assert "IndexError: an index was out of bounds in the kernel twice" in job.stderr

@@ -20,6 +20,7 @@ _COMMANDS = (
     *("train", "tune", "predict", "evaluate", "compare", "inspect", "split", "export"),
     *("liblinear", "sofia", "warmup"),
 )
+_IMPORTED_OBJECTS = 35_000  # about what NumPy, llvmlite and the package add
 
 
 class _Commands(click.Group):
@@ -88,9 +89,23 @@ def _die_of(number: int) -> None:
     signal.raise_signal(number)
 
 
+def _spare_imports_the_collector() -> None:
+    """Imports make many objects and no garbage, so leave them out of every collection."""
+    usual = gc.get_threshold()
+
+    def resume(*_: Any) -> None:
+        gc.callbacks.remove(resume)
+        gc.freeze()
+        gc.set_threshold(*usual)
+
+    gc.callbacks.append(resume)
+    gc.set_threshold(_IMPORTED_OBJECTS)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run the command as the whole job of this process."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use no BLAS; its threads slow start-up
+    _spare_imports_the_collector()
     for number in (signal.SIGINT, signal.SIGTERM):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)

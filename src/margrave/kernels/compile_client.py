@@ -33,7 +33,7 @@ class Compiler:
                 reply = pickle.load(child.stdout)
             except BaseException as error:
                 _stop(child)
-                if isinstance(error, EOFError | BrokenPipeError):
+                if isinstance(error, EOFError | BrokenPipeError | pickle.UnpicklingError):
                     raise MargraveError("the process that compiles kernels ended early") from None
                 raise
             self._child = child
@@ -54,7 +54,6 @@ class Compiler:
 def _start() -> subprocess.Popen:
     settings = {
         "PYTHONPATH": os.pathsep.join(folder or os.curdir for folder in sys.path),
-        "NUMBA_OPT": "0",  # optimising each helper is wasted; the whole kernel is optimised once
         "NUMBA_DISABLE_JIT": "0",
         "OPENBLAS_NUM_THREADS": "1",
     }
