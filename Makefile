@@ -29,7 +29,7 @@ test-generic: .venv/dev-ready
 	NUMBA_CPU_NAME=generic $(PYTEST) --ignore tests/test_warmup.py
 
 bench: .venv/dev-ready
-	$(BIN)/python -m benchmarks all $(BENCH)
+	$(BIN)/python -m benchmarks.everything $(BENCH)
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .

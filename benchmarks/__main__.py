@@ -5,7 +5,6 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from itertools import groupby, zip_longest
-from pathlib import Path
 
 from . import commands, fits, loading, out_of_core, report, startup
 from .arena import Arena
@@ -14,7 +13,7 @@ from .cases import CASES, SHAPE_CASES, SUITES, Case, cheapest_first
 from .contests import CONTESTS, TRAIN_CASES
 from .ladders import Calibration
 from .settings import Setting, command_settings, settings
-from .workspace import ROOT, Workspace, log
+from .workspace import Workspace, argument_parser, log
 
 ALL_CASES = CASES + SHAPE_CASES
 
@@ -30,10 +29,8 @@ def parse() -> argparse.Namespace:
     ]
     sets = dict.fromkeys([*(case.dataset for case in ALL_CASES), *(name for _, name in CONTESTS)])
     sets |= dict.fromkeys(out_of_core.SETS)
-    common = argparse.ArgumentParser(add_help=False)
+    common = argument_parser("benchmarks", budget=None)
     add = common.add_argument
-    add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="the work folder")
-    add("--shared", type=Path, default=ROOT.parent / "shared", help="has data/, tools/synth.py")
     add("--suite", nargs="+", choices=suites)
     add("--set", nargs="+", choices=sets)
     add("--loss", nargs="+", choices=sorted({case.loss for case in CASES}))
@@ -44,7 +41,9 @@ def parse() -> argparse.Namespace:
     stages = parser.add_subparsers(required=True)
 
     def stage(function: Callable) -> argparse.ArgumentParser:
-        added = stages.add_parser(function.__name__, parents=[common], help=function.__doc__)
+        added = stages.add_parser(
+            function.__name__, parents=[common], add_help=False, help=function.__doc__
+        )
         added.set_defaults(stage=function)
         return added
 
@@ -143,7 +142,7 @@ def main() -> None:
     args = parse()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwind, and so end the workers
     try:
-        for section in args.stage(args, Workspace(args.work.resolve(), args.shared.resolve())):
+        for section in args.stage(args, Workspace.of(args)):
             print(section, flush=True)
     except KeyboardInterrupt:
         sys.exit(130)

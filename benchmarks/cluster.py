@@ -1,6 +1,5 @@
 """`--cluster` on this machine's cores: its scaling, its rounds, and a race with Spark MLlib."""
 
-import argparse
 import json
 import logging
 import subprocess
@@ -22,7 +21,7 @@ from .arrays import Arrays
 from .cases import QUALITY, Case
 from .objective import Objective
 from .timing import interleave
-from .workspace import CORES, ROOT, Workspace, log, peer_variables
+from .workspace import CORES, Workspace, argument_parser, log, peer_variables
 
 SUITES = ("scaling", "spark", "rounds")
 SMALL = {"text-518k": "text-15k", "sensor-4m": "sensor-79k"}  # which compile the same kernels
@@ -167,16 +166,13 @@ def _merged(space: Workspace, name: str) -> Path:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.cluster")
+    parser = argument_parser("benchmarks.cluster")
     add = parser.add_argument
-    add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="the work folder")
-    add("--shared", type=Path, default=ROOT.parent / "shared", help="has tools/synth.py")
     add("--suite", nargs="+", choices=SUITES, default=SUITES)
     add("--set", nargs="+", choices=[*SMALL, *SMALL.values()], default=list(SMALL))
     add("--spark-rows", type=int, help="the rows of the race with Spark")
-    add("--budget", type=float, default=2, help="the seconds after which repeats stop")
     args = parser.parse_args()
-    space = Workspace(args.work.resolve(), args.shared.resolve())
+    space = Workspace.of(args)
     for name in args.set if "scaling" in args.suite else ():
         print(scaling(space, name, args.budget), flush=True)
     if "spark" in args.suite:

@@ -1,9 +1,7 @@
 """The exact ranker's objective and its time by rows: `python -m benchmarks.ranking`."""
 
-import argparse
 import time
 from functools import partial
-from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -14,7 +12,7 @@ import margrave
 
 from . import datasets, report
 from .timing import interleave
-from .workspace import CORES, ROOT, Workspace
+from .workspace import CORES, Workspace, argument_parser
 
 SETS = ("mq2008-part", "lgbm-rank", "mslr-sample")
 MOST_EXCESS = 1e-3  # of our objective over that of the listed pairs
@@ -105,15 +103,12 @@ def growth(rows: int, query_rows: int | None, grades: int | None, budget: float)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.ranking")
+    parser = argument_parser("benchmarks.ranking")
     add = parser.add_argument
-    add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="the work folder")
-    add("--shared", type=Path, default=ROOT.parent / "shared", help="has data/")
     add("--set", nargs="*", choices=SETS, default=SETS)
     add("--scale", type=float, default=1, help="multiplies the numbers of synthetic rows")
-    add("--budget", type=float, default=2, help="the seconds after which repeats stop")
     args = parser.parse_args()
-    space = Workspace(args.work.resolve(), args.shared.resolve())
+    space = Workspace.of(args)
     header = ["Set", "Pairs", "Our objective", "Theirs", "Our time", "Theirs", "Target"]
     lines = [against_pairs(space, name, args.budget) for name in args.set]
     print(

@@ -1,6 +1,5 @@
 """Small calls and start-up against scikit-learn: `python -m benchmarks.serving`."""
 
-import argparse
 import subprocess
 import sys
 import time
@@ -19,7 +18,7 @@ import margrave
 
 from . import datasets, report
 from .timing import interleave
-from .workspace import ROOT, Workspace
+from .workspace import Workspace, argument_parser
 
 SETS = ("news20", "r52", "letter", "connect-4", "a9a")
 DENSE = ("letter", "connect-4")
@@ -118,14 +117,11 @@ def start_up(model: margrave.Model, path: Path, budget: float) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.serving")
+    parser = argument_parser("benchmarks.serving", budget=0.4)
     add = parser.add_argument
-    add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="the work folder")
-    add("--shared", type=Path, default=ROOT.parent / "shared", help="has data/")
     add("--set", nargs="*", choices=SETS, default=SETS)
-    add("--budget", type=float, default=0.4, help="the seconds after which repeats stop")
     args = parser.parse_args()
-    space = Workspace(args.work.resolve(), args.shared.resolve())
+    space = Workspace.of(args)
     sets = [real_set(space, name) for name in args.set]
     lines = [work(*data, args.budget) for work in (predict, partial_fit) for data in sets]
     X, y = synthetic()

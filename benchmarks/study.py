@@ -3,17 +3,15 @@
 Margrave has its defaults. Vowpal Wabbit has the loss with which it is fastest, unless told.
 """
 
-import argparse
 import json
 import subprocess
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from . import datasets, report
 from .timing import Bystanders
-from .workspace import CORES, ROOT, Workspace, log
+from .workspace import CORES, Workspace, argument_parser, log
 
 TARGET_SETS = "text-15k", "sensor-79k"
 SETS = "wordnet", "r52", "connect-4", *TARGET_SETS
@@ -58,15 +56,13 @@ def target(name: str, methods: dict[str, Any]) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.study")
+    parser = argument_parser("benchmarks.study", budget=None)
     add = parser.add_argument
-    add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="the work folder")
-    add("--shared", type=Path, default=ROOT.parent / "shared", help="has data/, tools/synth.py")
     add("--set", nargs="+", choices=SETS, default=SETS)
     add("--repeats", type=int, default=1, help="the runs of each method")
     add("--vw-loss", choices=("hinge", "squared", "logistic"), default="hinge")
     args = parser.parse_args()
-    space, others = Workspace(args.work.resolve(), args.shared.resolve()), Bystanders()
+    space, others = Workspace.of(args), Bystanders()
     found = {name: compare(space, name, args.repeats, args.vw_loss) for name in args.set}
     table = [line for name, methods in found.items() for line in lines(name, methods)]
     print(report.table("Our figures", HEADER, table))

@@ -3,7 +3,6 @@
 Peers run in forks of this process, so scikit-learn and liblinear-official must be installed here.
 """
 
-import argparse
 import math
 import multiprocessing
 import os
@@ -12,7 +11,6 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -26,7 +24,7 @@ from .cases import QUALITY
 from .ladders import CLEARLY_SLOWER
 from .task_problems import RESIDUAL_LOSSES, Peer, Problem
 from .timing import interleave
-from .workspace import BLAS_OVERRIDES, CORES, ROOT, Workspace, log, peer_variables
+from .workspace import BLAS_OVERRIDES, CORES, Workspace, argument_parser, log, peer_variables
 
 RUNG = 10 ** (1 / 3)  # from one tolerance to the next
 MOST_RUNGS = 15
@@ -200,16 +198,13 @@ def dumping(space: Workspace, name: str, budget: float) -> list[str]:
 def main() -> None:
     if any(name in os.environ for name in BLAS_OVERRIDES):
         os.execve(sys.executable, sys.orig_argv, peer_variables())
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.tasks")
+    parser = argument_parser("benchmarks.tasks")
     add = parser.add_argument
-    add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="the work folder")
-    add("--shared", type=Path, default=ROOT.parent / "shared", help="has data/, tools/synth.py")
     add("--suite", nargs="+", choices=[*SUITES, "dump"], default=[*SUITES, "dump"])
     add("--set", nargs="+")
     add("--cap", type=float, default=30, help="the seconds that no peer's fit may exceed")
-    add("--budget", type=float, default=2, help="the seconds after which repeats stop")
     args = parser.parse_args()
-    space = Workspace(args.work.resolve(), args.shared.resolve())
+    space = Workspace.of(args)
     header = ["Set", "Loss", "Margrave", "Fastest peer", "Its setting", "Speed-up", "Target"]
     for suite in (SUITES[name] for name in args.suite if name in SUITES):
         chosen = [each for each in suite.problems if not args.set or each[0] in args.set]

@@ -3,7 +3,6 @@
 Peers are timed once, and a slow one is stopped, which makes its ratio a lower bound.
 """
 
-import argparse
 import json
 import os
 import select
@@ -14,7 +13,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any, NamedTuple
 
@@ -26,7 +24,7 @@ from margrave.tuning import DEFAULT_GRID
 from . import datasets, report
 from .settings import LIBLINEAR_COMMAND
 from .timing import interleave
-from .workspace import CORES, ROOT, Workspace, peer_variables
+from .workspace import CORES, Workspace, argument_parser, peer_variables
 
 SETS = ("a9a", "news20", "wordnet")
 OVER_SEARCH, OVER_LIBLINEAR, OVER_CALIBRATED = 15, 4, 8
@@ -130,16 +128,13 @@ def against_calibrated(space: Workspace, name: str, args: Any) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.tuning")
+    parser = argument_parser("benchmarks.tuning")
     add, suites = parser.add_argument, ("search", "liblinear", "calibrate")
-    add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="the work folder")
-    add("--shared", type=Path, default=ROOT.parent / "shared", help="has data/")
     add("--set", nargs="+", choices=SETS, default=SETS)
     add("--suite", nargs="+", choices=suites, default=suites)
     add("--cap", type=float, default=150, help="the seconds that GridSearchCV gets on a set")
-    add("--budget", type=float, default=2, help="the seconds after which repeats stop")
     args = parser.parse_args()
-    space, header = Workspace(args.work.resolve(), args.shared.resolve()), ["Set", "Ours", "Theirs"]
+    space, header = Workspace.of(args), ["Set", "Ours", "Theirs"]
     show = partial(print, flush=True)
     if "search" in args.suite:
         lines, ratios, stopped = zip(

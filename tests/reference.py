@@ -34,6 +34,15 @@ def blobs(rows=200, features=12, classes=2, density=0.6, spread=1.0, seed=0):
     return sparse.csr_array(X.astype(np.float32)), y
 
 
+def one_hot_rows(rows=12_000, sizes=(10, 200, 2000)):
+    """A value of each of a few fields, by Zipf's law. Each field's columns add up to the bias's."""
+    random, firsts = np.random.default_rng(0), np.cumsum([0, *sizes])
+    ids = np.power(sizes, random.random((rows, len(sizes)))).astype(np.int32) + firsts[:-1]
+    parts = np.ones(ids.size, np.float32), ids.ravel(), np.arange(0, ids.size + 1, len(sizes))
+    X = sparse.csr_matrix(parts, (rows, firsts[-1]))
+    return X, (X @ random.normal(size=firsts[-1]) + random.logistic(size=rows) > 0).astype(int)
+
+
 def write_svmlight(path, X, y, ids=None):
     """Write rows that read back exactly. `ids` renames the columns, which otherwise start at 0."""
     ids = range(X.shape[1]) if ids is None else ids

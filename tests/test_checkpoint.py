@@ -92,6 +92,16 @@ def test_passes_count_across_runs(tmp_path, solver):
     assert train(blobs(), **options).certificate.passes == 4
 
 
+@pytest.mark.parametrize("first", ["dual", "newton"])
+def test_a_run_keeps_its_solver_when_the_prices_change(tmp_path, monkeypatch, first):
+    prefers = "margrave.solvers.choice.Choice.prefers_newton"
+    monkeypatch.setattr(prefers, lambda _: first == "newton")
+    with pytest.raises(Stop):
+        train(blobs(), progress=Reports(2), checkpoint=tmp_path)
+    monkeypatch.setattr(prefers, lambda _: first != "newton")
+    assert train(blobs(), checkpoint=tmp_path).certificate.solver.startswith(first)
+
+
 def test_less_free_memory_does_not_lose_the_checkpoint(begun, monkeypatch):
     monkeypatch.setattr("margrave.data.budget.available_memory", lambda: 1 << 28)
     train(begun[0], progress=(reports := Reports()), **begun[1])

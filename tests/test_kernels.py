@@ -114,10 +114,11 @@ def test_a_dual_step_does_as_well_as_a_search(loss, reach, dual):
 )
 def test_gram_matrices_match_numpy(features, layout, precision):
     X, _ = blobs(rows=400, features=features)
-    rows, _ = as_rows(X if layout == "sparse" else X.toarray())
     random = np.random.default_rng(0)
+    X = X[:, random.permutation(features)]  # which leaves each row's ids out of order
+    rows, _ = as_rows(X if layout == "sparse" else X.toarray())
     chosen, scales = random.permutation(400)[:301].astype(np.uint32), random.normal(size=301)
-    gram = np.ones((symmetric.padded_size(features + 1),) * 2)
+    gram = np.triu(np.ones((symmetric.padded_size(features + 1),) * 2))
     symmetric.add_gram(gram, rows, chosen, scales, 1.0, features, precision)
 
     extended = np.zeros((301, len(gram)))

@@ -13,6 +13,7 @@ from reference import (
     dense,
     objectives,
     objectives_of,
+    one_hot_rows,
     optimum,
     signs,
     train,
@@ -84,6 +85,21 @@ def test_seven_classes_agree_with_liblinear(loss, solver, peer):
     X, y = blobs(rows=300, classes=7, spread=0.5)
     model = train(X, y, loss=loss, solver=solver, tol=1e-4)
     assert_agrees(model, X, y, *peer(X, y, loss, True))
+
+
+def test_rows_sorted_by_class_take_no_more_passes():
+    X, y = blobs(rows=6000, features=300, density=0.02, spread=0.5)
+    order = np.argsort(y)
+    mixed, in_order = (train(*rows, solver="dual", C=0.1) for rows in [(X, y), (X[order], y[order])])
+    assert in_order.certificate.passes <= mixed.certificate.passes + 1
+    assert_optimal(in_order, X, y)
+
+
+def test_very_short_rows_agree_with_liblinear():
+    X, y = one_hot_rows()
+    model = train(X, y, tol=1e-4)
+    assert model.certificate.solver == "newton"
+    assert_agrees(model, X, y, *scikit_learn_weights(X, y, "squared_hinge", True))
 
 
 @each_loss

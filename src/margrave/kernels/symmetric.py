@@ -132,7 +132,8 @@ def add_gram(
 ) -> None:  # fmt: skip
     """gram += Σ scale·xxᵀ over chosen rows, extended by the feature `bias_at` of value `bias`.
 
-    Products are made in dense panels of the given precision; with None, entry by entry.
+    Products are made in dense panels of the given precision; with None, entry by entry, for
+    which the lower triangle must be zero, and stays so.
     """
     if precision is None:
         _add_entries(rows, chosen, scales, bias, bias_at, gram)

@@ -18,8 +18,7 @@ DIAGONAL_SHARE = 0.01  # the least
 
 
 @kernel
-def add_diagonal(part: Part, sums: Any, diagonal: Any) -> None:
-    """Add the diagonal of H − I, and count the rows that have curvature."""
+def _add_diagonal(part: Part, sums: Any, diagonal: Any) -> None:
     rows, total, count = part.block.rows, simd.like(diagonal, 0), simd.like(diagonal, 0)
     for start in range(part.start, part.stop, BATCH):
         for at in part.listed[: part.list_curved(start)]:
@@ -32,6 +31,12 @@ def add_diagonal(part: Part, sums: Any, diagonal: Any) -> None:
             count += simd.where(scale > 0, 1, 0)
     sums[0] += count
     diagonal[-1] += total * part.terms.bias * part.terms.bias
+
+
+def gather_diagonal(tile: PrimalTile, diagonal: np.ndarray) -> Sweeps[np.ndarray]:
+    """Fill in the diagonal of H − I. Returns each lane's count of rows that have curvature."""
+    diagonal.fill(0)
+    return (yield from tile.summed(_add_diagonal, 1, diagonal))[0]
 
 
 class Diagonal:
@@ -48,9 +53,7 @@ class Diagonal:
         self._diagonal += 1
 
     def gather(self, diagonal: np.ndarray) -> Sweeps[np.ndarray]:
-        """Fill in the diagonal of H − I. Returns each lane's count of rows that have curvature."""
-        diagonal.fill(0)
-        return (yield from self._tile.summed(add_diagonal, 1, diagonal))[0]
+        return gather_diagonal(self._tile, diagonal)
 
     def solve(self, live: np.ndarray, given: np.ndarray, solved: np.ndarray) -> None:
         np.divide(given, self._diagonal, out=solved)

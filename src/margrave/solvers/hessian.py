@@ -125,53 +125,53 @@ class Hessian:
     def __init__(self, tile: PrimalTile) -> None:
         self._tile, self._shape, lanes = tile, tile.problem.data.shape, len(tile.lanes)
         size = symmetric.padded_size(self._shape.features + 1)
-        self._grams = aligned_zeros((lanes, _shares(lanes, tile.parts), size, size), np.float64)
+        self.grams = aligned_zeros((lanes, _shares(lanes, tile.parts), size, size), np.float64)
         self._factors = aligned_zeros((lanes, size, size), np.float64)
         self._counted = tile.problem.data.state("counted", tile.width, np.float64)
         in_panels, by_entry = gram_cycles(self._shape)
-        self._precision: Any = None if by_entry < in_panels else np.float32
-        self._floors = np.zeros(tile.width)
+        self.precision: Any = None if by_entry < in_panels else np.float32
+        self.floors = np.zeros(tile.width)
         self._peaks = np.zeros((lanes, size))
         self._sample = sample_rows(tile.problem, lanes)
         self.exact = False
 
-    def _survey(self) -> Sweeps[np.ndarray]:
+    def survey(self) -> Sweeps[np.ndarray]:
         tile, sums = self._tile, np.zeros((4, self._tile.width))
 
         def survey(parts: list[Part]) -> None:
             whole = parts[0]._replace(stop=parts[-1].stop)
             counted = vectors(self._counted.read(whole.block))
-            _survey(whole, tile.vector(self._floors), counted, vectors(sums))
+            _survey(whole, tile.vector(self.floors), counted, vectors(sums))
 
         yield tile.sweep(survey, reads_rows=False)
         return sums
 
     def update(self, live: np.ndarray) -> Sweeps[None]:
         tile, sample = self._tile, self._sample
-        mass, curved, terms, stale = yield from self._survey()
+        mass, curved, terms, stale = yield from self.survey()
         floors = np.where(curved > 2 * sample, mass / sample, 0)
-        moved = live & ((floors > 1.5 * self._floors) | (1.5 * floors < self._floors))
-        self._floors = np.where(moved, floors, self._floors)
-        self.exact = not self._floors[live].any()
-        single = self._precision is np.float32
+        moved = live & ((floors > 1.5 * self.floors) | (1.5 * floors < self.floors))
+        self.floors = np.where(moved, floors, self.floors)
+        self.exact = not self.floors[live].any()
+        single = self.precision is np.float32
         if single and mass.max() * max(1.0, self._shape.largest) ** 2 > _LARGEST_SINGLE:
-            self._precision, single = np.float64, False
+            self.precision, single = np.float64, False
         # Starting again is cheaper than many corrections, and drops their rounding errors.
         least_pivot = yield from self._correct(
             live, live & ((stale >= terms) | moved & (floors > 0))
         )
-        diagonals = 1 + abs(np.einsum("lsii->li", self._grams))
+        diagonals = 1 + abs(np.einsum("lsii->li", self.grams))
         self._peaks = np.maximum(self._peaks, diagonals)
         cancelled = live & tile.padded((diagonals < _CANCELLED * self._peaks).any(axis=1))
         if single and not least_pivot > _LEAST_SINGLE_PIVOT:
-            self._precision, cancelled = np.float64, live
+            self.precision, cancelled = np.float64, live
         if cancelled.any():
             least_pivot = yield from self._correct(live, cancelled)
         self.exact &= least_pivot > LEAST_EXACT_PIVOT
 
-    def _add_changes(self, built: np.ndarray, restart: np.ndarray) -> Sweeps[None]:
-        tile, (count, shares, _, _) = self._tile, self._grams.shape
-        controls = tile.vector(self._floors), tile.vector(~restart)
+    def add_changes(self, built: np.ndarray, restart: np.ndarray) -> Sweeps[None]:
+        tile, (count, shares, _, _) = self._tile, self.grams.shape
+        controls = tile.vector(self.floors), tile.vector(~restart)
 
         def correct(parts: list[Part]) -> None:
             whole = parts[0]._replace(stop=parts[-1].stop)
@@ -186,8 +186,8 @@ class Hessian:
                 lane, share = task
                 span = slice(*even_ranges(counts[lane], shares)[share])
                 symmetric.add_gram(
-                    self._grams[lane, share], whole.block.rows, chosen[lane, span],
-                    changes[lane, span], tile.terms.bias, self._shape.features, self._precision,
+                    self.grams[lane, share], whole.block.rows, chosen[lane, span],
+                    changes[lane, span], tile.terms.bias, self._shape.features, self.precision,
                 )  # fmt: skip
 
             tasks = [(lane, share) for lane in built for share in range(shares) if counts[lane]]
@@ -198,22 +198,22 @@ class Hessian:
     def _correct(self, live: np.ndarray, restart: np.ndarray) -> Sweeps[float]:
         """Bring the Hessians up to date, and return their least pivot."""
         tile, lanes = self._tile, np.flatnonzero(live)
-        self._grams[np.flatnonzero(restart)] = self._peaks[np.flatnonzero(restart)] = 0
+        self.grams[np.flatnonzero(restart)] = self._peaks[np.flatnonzero(restart)] = 0
         differ = tile.weights.any() or tile.anchors or tile.problem.parameters
         all_alike = restart[lanes].all() and not differ  # at w = 0, with equal costs
         built = lanes[:1] if all_alike else lanes
-        yield from self._add_changes(built, restart)
+        yield from self.add_changes(built, restart)
         least_pivot = self._factor(built)
         if all_alike:
-            for matrices, lane in product((self._grams, self._factors), lanes[1:]):
+            for matrices, lane in product((self.grams, self._factors), lanes[1:]):
                 matrices[lane] = matrices[lanes[0]]
         return least_pivot
 
     def _factor(self, lanes: np.ndarray) -> float:
         def factor(lane: int) -> float:
-            return symmetric.factor_with_identity(self._grams[lane], self._factors[lane])
+            return symmetric.factor_with_identity(self.grams[lane], self._factors[lane])
 
-        cycles = len(lanes) * self._grams.shape[-1] ** 3 / 50
+        cycles = len(lanes) * self.grams.shape[-1] ** 3 / 50
         return min(self._in_parallel(factor, list(lanes), cycles))
 
     def _in_parallel(self, function: Any, tasks: list[Any], cycles: float) -> list[Any]:

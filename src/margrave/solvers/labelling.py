@@ -49,7 +49,7 @@ class SidedClass(NamedTuple):
 
 
 class ManyClasses(NamedTuple):
-    """The label has a bit for each lane (see `with_lane_bits`); the table holds 2^−(bit + 1)."""
+    """The label has a bit for each lane (see `LaneBits`); the table holds 2^−(bit + 1)."""
 
     def sign(self, label: Vector, table: Any) -> Vector:
         halves = (label + 0.5) * simd.tile(table[0], label)  # the bit is its first binary place
@@ -87,8 +87,20 @@ def _sum_bits(tags: Tags, bit_of_class: np.ndarray, out: np.ndarray) -> None:
         out[row] = bits
 
 
-def with_lane_bits(block: Any, bit_of_class: np.ndarray) -> Block:
-    """A `TaggedBlock` as a tile of up to 16 lanes sees it."""
-    bits = np.zeros_like(block.weights)
-    _sum_bits(block.tags, bit_of_class, bits)
-    return Block(block.rows, block.length, bits, block.weights)
+class LaneBits:
+    """Shows a `TaggedBlock` to a tile of up to 16 lanes: a row's label has a bit for each."""
+
+    def __init__(self, lanes: np.ndarray, classes: int, rows: int) -> None:
+        self._bit_of_class, self._rows = np.zeros(classes, np.uint16), rows
+        self._bit_of_class[lanes] = 1 << np.arange(len(lanes))
+        self._kept: tuple[Any, Any] = None, None
+
+    def __call__(self, block: Any) -> Block:
+        if block is self._kept[0]:
+            return self._kept[1]
+        bits = np.zeros_like(block.weights)
+        _sum_bits(block.tags, self._bit_of_class, bits)
+        viewed = Block(block.rows, block.length, bits, block.weights)
+        if block.length == self._rows:  # the only block
+            self._kept = block, viewed
+        return viewed

@@ -134,7 +134,7 @@ class _OneAgainstAll(Choice):
             raise no_room(problem, newton_size(problem.data.shape, 1, problem.threads, False))
 
         def job(group: np.ndarray) -> Job:
-            kit = getattr(problem.data, "newton_kit", NewtonKit())
+            kit = problem.newton_kit or NewtonKit()
             tile = kit.tile(problem, group, tiling.width)
             if warm:
                 tile.load()

@@ -17,7 +17,7 @@ from margrave.kernels.memory import aligned_zeros
 from margrave.kernels.simd import Vector, vectors
 from margrave.progress import Progress
 from margrave.solvers.answers import Answers
-from margrave.solvers.labelling import Labelling, ManyClasses, OneClass, with_lane_bits
+from margrave.solvers.labelling import Labelling, LaneBits, ManyClasses, OneClass
 from margrave.threads import useful_threads
 
 if TYPE_CHECKING:
@@ -67,6 +67,7 @@ class Problem:
     parameters: tuple[np.ndarray, ...] = ()  # further ones for the labelling, each by lane
     unit: float = 1.0  # a typical |margin| at w = 0
     warm: bool = False  # the answers hold weights to start from
+    newton_kit: Any = None  # a `plan.NewtonKit`, if the rows are on other machines
     prepare: Callable[[Any], None] | None = None  # may give a new tile of dual descent a start
 
     objectives: np.ndarray = field(init=False)  # of the answers
@@ -116,12 +117,10 @@ class Tile:
         self.problem, self.lanes, self.width, self.dtype = problem, lanes, width, dtype
         self.parts = self.useful_parts()
         self.real = np.arange(width) < len(lanes)
-        self._bit_of_class: np.ndarray | None = None
-        self._viewed: tuple[Any, Any] = None, None
+        self.view: Callable[[Block], Block] = lambda block: block  # as the kernels take it
         table = [self.padded(values[lanes]) for values in (problem.positives, *problem.parameters)]
         if isinstance(problem.labelling, ManyClasses):
-            self._bit_of_class = np.zeros(len(problem.positives), np.uint16)
-            self._bit_of_class[lanes] = 1 << np.arange(len(lanes))
+            self.view = LaneBits(lanes, len(problem.positives), problem.data.shape.rows)
             table[0] = 0.5 ** np.arange(1, width + 1)
         known = problem.loss, problem.C, float(problem.bias), problem.labelling
         self.terms = Terms(*known, vectors(np.array(table, dtype)))
@@ -133,17 +132,6 @@ class Tile:
         work = shape.entries + 8 * shape.rows - self.part_cost * shape.features
         crowded = len(problem.positives) >= problem.threads * len(self.lanes)
         return useful_threads(problem.threads, work // 20 if crowded else work)
-
-    def view(self, block: Block) -> Block:
-        """A block as this tile's kernels take it."""
-        if self._bit_of_class is None:
-            return block
-        if block is self._viewed[0]:
-            return self._viewed[1]
-        viewed = with_lane_bits(block, self._bit_of_class)
-        if block.length == self.problem.data.shape.rows:  # the only block
-            self._viewed = block, viewed
-        return viewed
 
     def dual_width(self) -> int:
         """How many dual variables a row has."""

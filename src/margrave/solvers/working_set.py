@@ -8,9 +8,7 @@ Out of core this is selective block minimization (Chang and Roth, 2011). A pass 
 to memory, or all active rows if they fit, and then the passes between need no disk at all.
 """
 
-import weakref
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import Protocol
 
 import numpy as np
@@ -59,11 +57,6 @@ def working_set(tile: Tile, repeats: bool, inner_passes: int) -> Rows:
     return _PlainBlocks(data, tile, inner_passes) if data.fixed else _Selective(data, tile, repeats)
 
 
-def _view_of(tile: Tile) -> Callable[[Block], Block]:
-    """`tile.view`, without the cycle that would keep a finished tile's memory."""
-    return partial(type(tile).view, weakref.proxy(tile))
-
-
 class _InHand:
     """Rows in memory with their duals."""
 
@@ -108,7 +101,7 @@ class _PlainBlocks:
             data.state("duals", tile.dual_width(), tile.dtype),
             data.shape.rows,
         )
-        self._inner_passes, self._view = inner_passes, _view_of(tile)
+        self._inner_passes, self._view = inner_passes, tile.view
 
     def next_pass(self, descend: Descend, full: bool, learning: bool, slow: bool) -> Sweeps[None]:
         def visit(block: Block) -> None:
@@ -158,7 +151,7 @@ class _Selection:
 
 class _Selective:
     def __init__(self, data: StreamedDataset, tile: Tile, repeats: bool) -> None:
-        width, dtype, self._view = tile.dual_width(), tile.dtype, _view_of(tile)
+        width, dtype, self._view = tile.dual_width(), tile.dtype, tile.view
         self._data, self._repeats, self._like = data, repeats, np.empty((0, width), dtype)
         self._duals, self._marks = data.state("duals", width, dtype), data.state("marks", 1, "u4")
         self._held: _InHand | None = None

@@ -1,15 +1,8 @@
-"""The model for many features: coordinate descent on a copy of the entries that matter.
+"""The model for many features: descent (see `coordinates`) on a copy of the entries that matter.
 
 Each lane copies its *working set* of features (those with weight, and those nearest to gaining
 some) from the rows that have curvature, scaled so that ∇²L = ZᵀZ. A curvature below a floor is
 rounded at random to zero or to the floor, which leaves some rows for each feature.
-
-The bias meets every row, which would slow descent down. It therefore moves along with each
-weight, to where it is best again; that is descent on centred columns, and they stay sparse.
-
-The certificate needs slopes far more exact than the objective does, and plain descent crawls to
-them. So each sweep starts ahead by a momentum, which is dropped when a sweep turns against it
-(O'Donoghue and Candès, 2015).
 """
 
 from functools import cached_property
@@ -20,13 +13,13 @@ from numpy import uint64
 
 from margrave.data.dataset import Shape, Sweeps
 from margrave.kernels import simd
-from margrave.kernels.jit import inline, kernel
+from margrave.kernels.jit import kernel
 from margrave.kernels.memory import mapped
-from margrave.kernels.random import draw, shuffle, subkey
+from margrave.kernels.random import draw, subkey
 from margrave.kernels.simd import packed, repeat, vectors
 from margrave.solvers.derivatives import BATCH, Part, add_folded
-from margrave.solvers.proximal import products
-from margrave.solvers.proximal.objective import ProximalTile, coordinate_minimum
+from margrave.solvers.proximal import coordinates, products
+from margrave.solvers.proximal.objective import ProximalTile
 
 _NEAR = 0.9  # a feature is a candidate when its slope is this share of r
 _LEAST_FEATURES, _GROWTH = 64, 3  # a working set has up to the first + the second × support
@@ -39,7 +32,6 @@ _FILLING = 0.8  # a copy that overflows is made anew, to fill this share of the 
 _FORCING = 2e-2  # the share of the first sweep's gain at which descent stops
 _MOST_SWEEPS = 200
 _ENTRIES_AT_ONCE = 50_000_000  # swept between chances to stop
-_LEAST_CENTRED = 1e-4  # of a column's curvature; a column with less is nearly the bias's
 
 
 def entry_bytes(lanes: int) -> int:
@@ -125,124 +117,6 @@ def _copy_rows(
             copies.rows[lane] += listed
 
 
-@inline
-def _extrapolate(values: np.ndarray, last: np.ndarray, momentum: float) -> None:
-    for at in range(uint64(len(values))):
-        values[at], last[at] = values[at] + momentum * (values[at] - last[at]), values[at]
-
-
-class _Columns(NamedTuple):
-    """One lane's model, at a point that moves towards its minimum. Column 0 is the bias's."""
-
-    l1: float
-    shift: float
-    first_bias: float
-    point: np.ndarray  # w + d
-    slopes: np.ndarray  # of the smooth part, but for what `sums` and the bias's move add
-    squares: np.ndarray  # the diagonal of ZᵀZ
-    crosses: np.ndarray  # its row for the bias
-    ends: np.ndarray
-    order: np.ndarray
-    rows: np.ndarray
-    values: np.ndarray
-    sums: np.ndarray  # Z·d, without the bias
-    last_sums: np.ndarray  # these three are as the sweep before left them
-    last_point: np.ndarray
-    last_slopes: np.ndarray
-    streak: np.ndarray  # the count of sweeps since the momentum was dropped
-
-    def fill(self, columns: np.ndarray, values: np.ndarray, bias: float, missed: float) -> None:
-        """Turn a copy by rows into columns. `missed` is the square of one that sampling emptied."""
-        ends, row = self.ends, -1
-        for column in columns:
-            ends[column + 1] += 1
-        for column in range(1, len(ends)):
-            ends[column] += ends[column - 1]
-        for at in range(uint64(len(columns))):
-            column = columns[at]
-            row += column == 0
-            self.rows[ends[column]], self.values[ends[column]] = row, values[at]
-            ends[column] += 1
-        for column in range(len(self.point)):
-            square = cross = 0.0
-            for at in range(uint64(ends[column - 1] if column else 0), uint64(ends[column])):
-                value = np.float64(self.values[at])
-                square += value * value
-                cross += value * self.values[self.rows[at]]
-            self.squares[column] = missed if square == 0 and self.slopes[column] != 0 else square
-            self.crosses[column] = bias * cross
-        self.squares[0] *= bias * bias
-        for row in range(ends[0]):
-            self.sums[row] = self.last_sums[row] = 0
-
-    def run_ahead(self) -> None:
-        """The slopes and sums are linear in the point, so they move along with it."""
-        momentum, rows = self.streak[0] / (self.streak[0] + 3), self.ends[0]
-        _extrapolate(self.point, self.last_point, momentum)
-        _extrapolate(self.slopes, self.last_slopes, momentum)
-        _extrapolate(self.sums[:rows], self.last_sums, momentum)
-
-    def product(self, column: Any) -> float:
-        at, stop = uint64(self.ends[column - 1]), uint64(self.ends[column])
-        even = odd = 0.0
-        while at + uint64(1) < stop:
-            even += self.values[at] * self.sums[self.rows[at]]
-            odd += self.values[at + uint64(1)] * self.sums[self.rows[at + uint64(1)]]
-            at += uint64(2)
-        return even + odd + (self.values[at] * self.sums[self.rows[at]] if at < stop else 0.0)
-
-    def sweep(self, key: int) -> float:
-        """Minimise along each weight in turn. Returns about twice the gain."""
-        point, slopes, l1 = self.point, self.slopes, self.l1
-        stiffness = self.squares[0] + self.shift
-        gain = stiffness * self.move_bias(stiffness) ** 2
-        onward = 0.0
-        shuffle(self.order, key)
-        for column in self.order:
-            weight, cross = point[column], self.crosses[column]
-            slope = slopes[column] + self.product(column) + cross * (point[0] - self.first_bias)
-            if weight == 0 and abs(slope) <= l1:
-                continue
-            plain = self.squares[column] + self.shift
-            curvature = max(plain - cross * cross / stiffness, _LEAST_CENTRED * plain)
-            best = coordinate_minimum(weight, slope, curvature, l1)
-            if not (point[0] - (best - weight) * cross / stiffness) * point[0] > 0:
-                best, curvature = coordinate_minimum(weight, slope, plain, l1), plain
-            point[column], move = best, best - weight
-            for at in range(uint64(self.ends[column - 1]), uint64(self.ends[column])):
-                self.sums[self.rows[at]] += move * self.values[at]
-            slopes[column] += self.shift * move
-            slopes[0] += cross * move
-            self.move_bias(stiffness)
-            gain += curvature * move * move
-            onward += curvature * move * (best - self.last_point[column])
-        self.streak[0] = self.streak[0] + 1 if onward > 0 else 0
-        return gain
-
-    def move_bias(self, stiffness: float) -> float:
-        bias = self.point[0]
-        self.point[0] = coordinate_minimum(bias, self.slopes[0], stiffness, self.l1)
-        self.slopes[0] += stiffness * (self.point[0] - bias)
-        return self.point[0] - bias
-
-
-@kernel
-def _fill(model: _Columns, copy: Any, bias: float, missed: float) -> None:
-    model.fill(copy[0], copy[1], bias, missed)
-
-
-@kernel
-def _go_on(model: _Columns, key: int, sweeps: int, enough: float) -> float:
-    """Sweep until the gain, which is returned, is small enough."""
-    gain = 0.0
-    for sweep in range(sweeps):
-        model.run_ahead()
-        gain = model.sweep(key + sweep)
-        if not gain > enough:
-            break
-    return gain
-
-
 class Columns:
     def __init__(self, tile: ProximalTile, room: int) -> None:
         """`room` is the entries that each lane may copy, of which a row's worth must stay free."""
@@ -318,18 +192,19 @@ class Columns:
         tile, unit, size, (copies, scratch) = self._tile, self._unit, len(features), self._storage
         weights, count = tile.weights[features, lane], int(copies.entries[lane])
         slopes = (tile.gradient[features, lane] + tile.l2 * weights) / unit
-        model = _Columns(
+        model = coordinates.ColumnModel(
             tile.l1 / unit, tile.shift[lane] / unit, weights[0], weights.copy(), slopes,
             np.empty(size), np.empty(size), np.zeros(size + 1, np.uint32),
-            np.arange(1, size, dtype=np.uint32), *scratch, weights.copy(), slopes.copy(), np.zeros(1),
+            np.arange(1, size, dtype=np.uint32), *scratch,
+            weights.copy(), slopes.copy(), np.zeros(1),
         )  # fmt: skip
         mean_square = self._shape.mean_square_norm * self._shape.rows / max(self._shape.entries, 1)
         copy = copies.columns[lane, :count], copies.values[lane, :count]
-        _fill(model, copy, tile.terms.bias, floor / unit * mean_square)
-        enough = _FORCING * _go_on(model, key, 1, 0.0)
+        coordinates.fill(model, copy, tile.terms.bias, floor / unit * mean_square)
+        enough = _FORCING * coordinates.descend(model, key, 1, 0.0)
         sweeps = min(_ENTRIES_AT_ONCE // (count + size) + 1, _MOST_SWEEPS)
         for done in range(0, _MOST_SWEEPS, sweeps):
             yield None
-            if not _go_on(model, subkey(key, done), sweeps, enough) > enough:
+            if not coordinates.descend(model, subkey(key, done), sweeps, enough) > enough:
                 break
         tile.direction[features, lane] = model.point - weights

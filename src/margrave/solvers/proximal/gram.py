@@ -158,13 +158,13 @@ class Gram(Hessian):
 
     def _factor(self, lanes: np.ndarray) -> float:
         """The model needs no factor; its pivots only tell whether float32 still serves."""
-        return super()._factor(lanes) if self._precision is np.float32 else 1.0
+        return super()._factor(lanes) if self.precision is np.float32 else 1.0
 
     def minimise(self) -> Sweeps[None]:
         tile, size = self._tile, len(self._tile.weights)
         self._sample = sample_rows(tile.problem, len(tile.lanes)) * tile.sample_growth(_ROUGH_STEPS)
-        if self._precision is np.float32 and tile.steps() > _ROUGH_STEPS:
-            self._precision = np.float64
+        if self.precision is np.float32 and tile.steps() > _ROUGH_STEPS:
+            self.precision = np.float64
             yield from self._correct(tile.live, tile.live)
         yield from self.update(tile.live)
 
@@ -174,7 +174,7 @@ class Gram(Hessian):
             matrix, factor = aligned_zeros((2, size, size), np.float64)
             scratch = np.empty(size + 1, np.int64), *np.empty((3, size))
             model = _Quadratic(tile.l1, point, slopes, matrix, factor, *scratch)
-            _minimise(model, self._grams[lane], tile.shift[lane])
+            _minimise(model, self.grams[lane], tile.shift[lane])
             tile.direction[:, lane] = point - weights
 
         lanes = np.flatnonzero(tile.live).tolist()

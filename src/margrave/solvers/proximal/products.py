@@ -15,7 +15,7 @@ from margrave.kernels import simd
 from margrave.kernels.jit import kernel
 from margrave.kernels.simd import vectors
 from margrave.solvers import derivatives
-from margrave.solvers.diagonal import add_diagonal
+from margrave.solvers.diagonal import gather_diagonal
 from margrave.solvers.proximal.objective import ProximalTile
 
 VECTORS = 6  # for each feature and lane
@@ -84,7 +84,7 @@ def minimise(tile: ProximalTile, live: np.ndarray) -> Sweeps[None]:
     slopes[:] = tile.gradient
     tile.combine(1, slopes, tile.l2, tile.weights)
     slopes_ahead[:] = slopes
-    yield from tile.summed(add_diagonal, 1, diagonal)
+    yield from gather_diagonal(tile, diagonal)
     factor, streak, enough = np.full(tile.width, 2.0), *np.zeros((2, tile.width))
     gain, onward = sums = np.empty((2, tile.width))
     for _ in range(_MOST_PRODUCTS):

@@ -18,9 +18,9 @@ from margrave.kernels.jit import kernel
 from margrave.kernels.memory import aligned_zeros, footprint
 from margrave.kernels.rows import Rows
 from margrave.kernels.simd import vectors
+from margrave.solvers.diagonal import DIAGONAL_SHARE
 from margrave.solvers.ranking.objective import RankTile
 
-_DIAGONAL_SHARE = 0.01  # as for classification
 _STALE_LOSS = 0.5  # the share of the loss at which the degrees have changed too much
 _STALE_PRODUCTS = 12  # in one step
 
@@ -123,7 +123,7 @@ class Diagonal:
         tile = self._tile
         yield from tile.with_degrees(lambda block, _: tile.add_rows(block, _add_squares))
         self._diagonal.fill(1)
-        tile.collect(2 * tile.problem.C * _DIAGONAL_SHARE, self._diagonal)
+        tile.collect(2 * tile.problem.C * DIAGONAL_SHARE, self._diagonal)
 
     def solve(self, live: np.ndarray, given: np.ndarray, solved: np.ndarray) -> None:
         np.divide(given, self._diagonal, out=solved)

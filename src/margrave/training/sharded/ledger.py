@@ -26,7 +26,8 @@ _ENTRIES_AT_ONCE = 1 << 16
 def bare(problem: Problem) -> Problem:
     """The problem without what only the client has."""
     nothing: Any = None
-    return replace(problem, data=nothing, answers=nothing, progress=Progress(), checkpoint=None)
+    dropped = dict.fromkeys(("data", "answers", "checkpoint", "newton_kit"), nothing)
+    return replace(problem, progress=Progress(), **dropped)
 
 
 def unsolved(problem: Problem) -> np.ndarray:

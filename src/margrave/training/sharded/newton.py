@@ -17,7 +17,7 @@ from margrave.cluster.crew import Desk
 from margrave.data.dataset import Dataset, JobSize, Shape, Sweeps
 from margrave.solvers import plan
 from margrave.solvers.derivatives import STIFFNESS
-from margrave.solvers.diagonal import Diagonal
+from margrave.solvers.diagonal import Diagonal, gather_diagonal
 from margrave.solvers.hessian import Hessian
 from margrave.solvers.primal import NewtonTile, PrimalTile
 from margrave.solvers.problem import Problem
@@ -80,21 +80,20 @@ class _ShardTile:
         return (yield from self.tile.along_line(step, direction))
 
     def diagonal(self) -> Sweeps[Any]:
-        diagonal = Diagonal(self.tile)
-        yield from diagonal.update(self.tile.real)
-        return self._shard.given(diagonal._diagonal - 1)
+        curved = yield from gather_diagonal(self.tile, self._vectors[0])
+        return curved, self._shard.given(self._vectors[0])
 
     def survey(self, floors: np.ndarray) -> Sweeps[Any]:
-        self._hessian._floors = floors
-        return (yield from self._hessian._survey())
+        self._hessian.floors = floors
+        return (yield from self._hessian.survey())
 
     def grams(self, floors: np.ndarray, precision: Any, *lanes: np.ndarray) -> Sweeps[Any]:
         """The changes in some lanes' Hessians, as whole matrices by the whole's features."""
         hessian, given = self._hessian, self._shard.given
-        hessian._floors, hessian._precision = floors, precision
-        hessian._grams.fill(0)
-        yield from hessian._add_changes(*lanes)
-        uppers = (np.triu(hessian._grams[lane].sum(axis=0)) for lane in lanes[0])
+        hessian.floors, hessian.precision = floors, precision
+        hessian.grams.fill(0)
+        yield from hessian.add_changes(*lanes)
+        uppers = (np.triu(hessian.grams[lane].sum(axis=0)) for lane in lanes[0])
         return [given(given(upper + np.triu(upper, 1).T).T) for upper in uppers]
 
     @cached_property
@@ -196,21 +195,22 @@ class _Tile(NewtonTile):
 class _Diagonal(Diagonal):
     _tile: Any
 
-    def update(self, live: np.ndarray) -> Sweeps[None]:
-        np.add(1, (yield from self._tile.summed_up("diagonal")), out=self._diagonal)
+    def gather(self, diagonal: np.ndarray) -> Sweeps[np.ndarray]:
+        curved, diagonal[:] = yield from self._tile.summed_up("diagonal")
+        return curved
 
 
 class _Hessian(Hessian):
     _tile: Any
 
-    def _survey(self) -> Sweeps[np.ndarray]:
-        return (yield from self._tile.summed_up("survey", self._floors))
+    def survey(self) -> Sweeps[np.ndarray]:
+        return (yield from self._tile.summed_up("survey", self.floors))
 
-    def _add_changes(self, built: np.ndarray, restart: np.ndarray) -> Sweeps[None]:
-        settings = self._floors, self._precision, built, restart
+    def add_changes(self, built: np.ndarray, restart: np.ndarray) -> Sweeps[None]:
+        settings = self.floors, self.precision, built, restart
         changes = yield from self._tile.summed_up("grams", *settings)
         for lane, change in zip(built, changes, strict=True):
-            self._grams[lane, 0, : len(change), : len(change)] += change
+            self.grams[lane, 0, : len(change), : len(change)] += change
 
 
 @dataclass
@@ -223,10 +223,9 @@ class ShardedDataset:
     stride: int = 1
     _counts: dict[tuple, int] = field(default_factory=dict)
 
-    newton_kit = plan.NewtonKit(_Tile, _Hessian, _Diagonal)
-
     def begin(self, problem: Problem) -> None:
         self._counts.clear()
+        problem.newton_kit = plan.NewtonKit(_Tile, _Hessian, _Diagonal)
         self.shards.each(_begin, ledger.bare(problem))
 
     def state(self, *_: Any) -> None:
