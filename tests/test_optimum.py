@@ -90,7 +90,9 @@ def test_seven_classes_agree_with_liblinear(loss, solver, peer):
 def test_rows_sorted_by_class_take_no_more_passes():
     X, y = blobs(rows=6000, features=300, density=0.02, spread=0.5)
     order = np.argsort(y)
-    mixed, in_order = (train(*rows, solver="dual", C=0.1) for rows in [(X, y), (X[order], y[order])])
+    mixed, in_order = (
+        train(*rows, solver="dual", C=0.1) for rows in [(X, y), (X[order], y[order])]
+    )
     assert in_order.certificate.passes <= mixed.certificate.passes + 1
     assert_optimal(in_order, X, y)
 
