@@ -27,7 +27,7 @@ def warmup(
     """Compile the kernels of every KIND of job, or of those named, into the kernel cache.
 
     KIND is classify, positive-weight, multilabel, regress, rank, tune, online, sampled or predict.
-    Each includes predict, which is reading data and using a model.
+    Each includes predict, which is reading data and using a model. Name tune beside a task.
 
     \b
     Examples:

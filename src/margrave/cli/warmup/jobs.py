@@ -42,6 +42,7 @@ class Batch(NamedTuple):
 
 _LAYOUTS = False, True
 _THREADS = 1, 2, 3, 5, 9  # they share nine lanes in tiles of 16, 8, 4, 2 and 1
+_SCORED_CLASSES = 2, 3, 5, 9, 17, 33  # widths of 1 and 4 to 64; only two labels give 2
 _L1_LOSSES = "squared_hinge", "logistic"
 
 
@@ -84,6 +85,11 @@ def _tune() -> Iterator[Batch]:
     for loss, dense in product(BINARY_LOSSES, _LAYOUTS):
         fits = partial(_exact_fits, Sample(dense, 3), False, loss=loss, grid=[1.0], folds=3)
         yield Batch(loss, [fit for threads in _THREADS for fit in fits(threads=threads)])
+    options = {"loss": "logistic", "solver": "dual", "passes": 1, "threads": 1, "grid": [1.0]}
+    for dense in _LAYOUTS:  # held-out rows are scored at every width
+        samples = [Sample(dense, classes) for classes in _SCORED_CLASSES]
+        samples.append(Sample(dense, 2, task="multilabel"))
+        yield Batch(None, [Fit(sample, options | {"folds": 2}) for sample in samples])
 
 
 def _rank() -> Iterator[Batch]:
@@ -107,15 +113,15 @@ def _sampled() -> Iterator[Batch]:
         for loop in LOOPS:
             task = "rank" if loop in QUERY_LOOPS else "classify"
             jobs.append(Fit(Sample(dense, 2, task=task), options | {"loop": loop}))
-        yield Batch(None, jobs + [Fit(Sample(dense, count), options) for count in (3, 5, 17, 33)])
+        yield Batch(None, jobs + [Fit(Sample(dense, count), options) for count in _SCORED_CLASSES])
 
 
 def _predict() -> Iterator[Batch]:
-    """A model is scored up to 64 lanes at a time. These solvers make one with few kernels."""
+    """These solvers make a model with few kernels."""
     quick = {"solver": "pegasos", "loop": "roc", "iterations": 1}
     for dense in _LAYOUTS:
-        two_lanes = Fit(Sample(dense, 2, task="multilabel"), {"solver": "dual", "passes": 1})
-        fits = [Fit(Sample(dense, classes), quick) for classes in (2, 3, 5, 9, 17, 33)]
+        two_lanes = Fit(Sample(dense, 2, True, "multilabel"), {"solver": "dual", "passes": 1})
+        fits = [Fit(Sample(dense, classes), quick) for classes in _SCORED_CLASSES]
         yield Batch(None, [two_lanes, *fits])
 
 

@@ -12,7 +12,7 @@ from scipy import sparse
 import margrave
 from margrave.cli.warmup.jobs import Sample
 
-_ROWS, _NARROW, _WIDE = 66, 24, 2500
+_ROWS, _NARROW, _WIDE = 66, 24, 4500
 
 
 def rows_of(sample: Sample) -> tuple[Any, Any, dict[str, Any]]:
@@ -23,6 +23,7 @@ def rows_of(sample: Sample) -> tuple[Any, Any, dict[str, Any]]:
         X *= random.random(X.shape) < (0.05 if sample.wide else 0.35)
     if sample.wide:
         X /= np.linalg.norm(X, axis=1, keepdims=True)
+        X = X if sample.dense else np.hstack([X, 0 * X])  # unused columns are renumbered
     else:
         X[:, 1] = X[:, 0]
         X *= 1e7
@@ -36,6 +37,7 @@ def rows_of(sample: Sample) -> tuple[Any, Any, dict[str, Any]]:
 def _dump(path: Path, task: str = "classify", dense: bool = False) -> None:
     X, y, posed = rows_of(Sample(dense, 2 if dense else 3, task=task))
     X = np.pad(X if dense else X[:, :6].toarray(), ((0, 0), (1, 0))) / 1e7  # ids start at 1
+    X = X if dense else sparse.csr_array(X)
     margrave.dump_svmlight(X, y, path, multilabel=task == "multilabel", query_id=posed.get("qid"))
 
 
