@@ -155,7 +155,7 @@ def test_missing_and_crashing_peers_leave_the_rest(cli, pets, tmp_path, monkeypa
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setitem(study._PEER_MODULES, "vw", "no_such_package")
     result = cli("compare", pets / "train", pets / "test", *QUICK, "--methods", "vw,liblinear")
-    assert "vw was left out: not installed; pip install vowpalwabbit" in result.stderr
+    assert "vw was left out: it needs Margrave's extra `compare`: pip install" in result.stderr
     assert "liblinear was left out: its process ended with status 9" in result.stderr
     assert "online was the quickest" in result.stdout
 

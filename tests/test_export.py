@@ -147,6 +147,12 @@ def test_words_must_be_numbered(cli, pets):
     assert (own.classes.values[numbers] == own.predict(pets / "test")).all()
 
 
+def test_the_output_names_the_format(cli, pets):
+    cli("export", pets / "model", "-o", "pets.LibLinear", "--number-labels")
+    assert Path("pets.LibLinear").read_text().startswith("solver_type")
+    assert "--format" in cli("export", pets / "model", "-o", "pets.txt", status=2).stderr
+
+
 def test_huge_widths_need_a_sparse_graph():
     pytest.importorskip("onnx")
     Path("rows").write_text("1 5:1\n2 4294967295:1\n")
@@ -177,5 +183,5 @@ def test_other_refusals(cli, pets, monkeypatch):
     assert "also an input" in refusal("onnx", "-o", pets / "model", status=2)
     monkeypatch.delitem(sys.modules, "margrave.exchange.onnx_graph", raising=False)
     monkeypatch.setitem(sys.modules, "onnx", None)
-    assert "margrave[onnx]" in refusal("onnx")
+    assert "pip install onnx" in refusal("onnx")
     assert not Path("out").exists()

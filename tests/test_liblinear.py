@@ -152,6 +152,17 @@ def test_training_refuses(ours, flags, rows, cause):
     assert not Path("model").exists()
 
 
+def test_test_data_is_not_taken_for_the_model(ours):
+    for name in "train", "test":
+        Path(name).write_text(rows := "# a comment\n1 1:1\n-1 2:1\n")
+    assert "holds SVMlight data" in ours("train train test", status=1).stderr
+    assert "use -c 10" in ours("train -C 10 train", status=1).stderr
+    assert Path("test").read_text() == rows
+    for older in MODEL, "":
+        Path("model").write_text(older)
+        ours("train -q train model")
+
+
 def test_predicting_refuses(ours, pets):
     Path("model").write_text(MODEL.replace("L2R_LR", "L2R_L2LOSS_SVC"))
     Path("test").write_text("1 1:1\n1 0:1\n")

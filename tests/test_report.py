@@ -1,6 +1,7 @@
 """Reports are whole, self-contained pages, in which users' text stays text."""
 
 from collections import Counter
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -19,6 +20,8 @@ from margrave.report.tuning import tuning_page
 
 NAMES = ["<script>x</script>", r"$\nope{$", "猫&amp;\"'"]
 FILE = "<img src=x>{{ 1 }}.svm"
+SECRET_URLS = "HTTPS://me:secret@a.invalid/a?key=secret/1 smb://me:se@cret@b.invalid/b-?"
+PLAIN_URLS = "HTTPS://a.invalid/a smb://b.invalid/b-?"
 
 
 class Page(HTMLParser):
@@ -60,8 +63,14 @@ def test_the_comparison_page():
 def test_the_tuning_page_marks_the_best():
     folds = [[0.7, np.nan], [0.5, 0.6], [0.8, 0.9]]
     html = tuning_page(FILE, NAMES[1], [4, 1, 2], [0.7, 0.55, 0.85], folds, 2, {NAMES[0]: "1"})
-    assert Page(html).texts["td"][:4] == ["1", "0.5500", "0.5000", "0.6000"]
-    assert '<td class="marked">2</td><td class="marked">0.8500</td>' in html
+    assert Page(html).texts["td"][:4] == ["1", "0.55000", "0.50000", "0.60000"]
+    assert '<td class="marked">2</td><td class="marked">0.85000</td>' in html
+
+
+def test_the_tuning_page_keeps_digits_and_no_secrets():
+    html = tuning_page(SECRET_URLS, "mse", [1], [2e-6], [[1e-6, 37090]], 1, {})
+    assert Page(html).texts["td"][:4] == ["1", "2.0000e-06", "1.0000e-06", "37090"]
+    assert "cret" not in html
 
 
 @pytest.mark.parametrize(("classes", "bins"), [(3, [(0.5, 0.4, 9), (0.9, 1, 1)]), (70, [])])
@@ -70,7 +79,10 @@ def test_the_evaluation_page(classes, bins):
     tally, said = Tally(names), np.where(np.arange(len(truth)) == 1, 0, truth)
     tally.add(truth, said, np.empty(0))
     confusion = Counter((names[a], names[b]) for a, b in zip(truth, said, strict=True))
-    page = Page(evaluation_page(FILE, FILE, tally.result(), confusion, bins, {"Log loss": "0.4"}))
+    result = replace(tally.result(), confusion=confusion, reliability=bins, log_loss=0.4)
+    page = Page(evaluation_page(FILE, f"{SECRET_URLS} {FILE}", result))
+    assert f"{PLAIN_URLS} {FILE}" in page.texts["dd"]
+    assert "0.4000" in page.texts["b"]
     assert ("Reliability" in page.texts["h2"]) == bool(bins)
     assert set(NAMES) <= set(page.texts["text"])
     assert page.texts["td"][:3] == [NAMES[1], NAMES[0], "1"]  # the one mistake
@@ -80,4 +92,4 @@ def test_the_evaluation_page(classes, bins):
 def test_a_missing_library_is_named_before_any_work(cli, pets, tmp_path, monkeypatch):
     monkeypatch.setattr(report, "find_spec", lambda name: None)
     result = cli("compare", pets / "train", pets / "test", "--report", tmp_path / "r", status=1)
-    assert result.stderr.startswith("Error: a report needs Matplotlib")
+    assert result.stderr.startswith("Error: a report needs Margrave's extra `report`")

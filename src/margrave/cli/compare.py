@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 import shlex
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from margrave.cli import common, train_options
-from margrave.cli.output import counted, print_json, print_table
+from margrave.cli.output import print_json, print_table
 from margrave.compare.trial import (
     METHODS,
     STUDY_BLOCKS,
@@ -157,7 +156,7 @@ def _check_files(train: str, test: str, report: str | None, csv: str | None, as_
     """Refuse now what would otherwise fail only after the work is done."""
     from margrave import report as reports
     from margrave.data.sources import expand
-    from margrave.files import check_output, is_standard_output
+    from margrave.files import check_apart, check_output
 
     inputs = expand([train, test])
     if inputs.count("-") > 1:
@@ -166,24 +165,19 @@ def _check_files(train: str, test: str, report: str | None, csv: str | None, as_
         reports.check(report, inputs)
     if csv is not None:
         check_output(csv, inputs)
-    outputs = [path for path in (report, csv, "-" if as_json else None) if path is not None]
-    places = {is_standard_output(path) or Path(path).resolve() for path in outputs}
-    if len(places) < len(outputs):
-        raise click.UsageError("--report, --csv and --json cannot share one output")
+    check_apart({"--report": report, "--csv": csv, "--json": "-" if as_json else None})
 
 
 def _print(result: Comparison) -> None:
     from margrave.compare.results import duration
 
-    classes, runs = len(result.train.classes), counted(result.settings["repeats"], "run", "runs")
+    classes, repeats = len(result.train.classes), result.settings["repeats"]
+    runs = "from one run" if repeats == 1 else f"the means of {repeats} runs"
     click.echo(
         f"Trained on {result.train.rows:,} rows of {classes:,} classes and tested on "
-        f"{result.test.rows:,}; time and accuracy are the means of {runs}"
+        f"{result.test.rows:,}; time and accuracy are {runs}"
     )
-    names, by_pass = (
-        [curve.method for curve in result.curves if curve.last.passes],
-        result.by_pass(),
-    )
+    names = [curve.method for curve in result.curves if curve.last.passes]
     for first in range(0, len(names), _METHODS_ABREAST):
         shown = slice(first, first + _METHODS_ABREAST)
         lines = (
@@ -191,7 +185,7 @@ def _print(result: Comparison) -> None:
                 str(passes),
                 *(f"{duration(p.seconds)} {p.accuracy:7.2%}" if p else "" for p in points[shown]),
             ]
-            for passes, points in by_pass
+            for passes, points in result.by_pass()
             if any(points[shown])
         )
         print_table(["Pass", *names[shown]], lines, numeric=True)

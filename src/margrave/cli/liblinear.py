@@ -82,6 +82,8 @@ def train(data: str, model_file: str | None, search: bool, quiet: bool, **given:
     from margrave.compat.liblinear import flags, training, validation
     from margrave.files import is_standard_output
 
+    if search and re.fullmatch(r"[0-9][0-9.e+-]*", data) and not Path(data).exists():
+        raise click.ClickException(f"-C searches for C and takes no value; to set C, use -c {data}")
     if search and given["solver"] is None:
         click.echo("Solver not specified. Using -s 2", err=True)
         given["solver"] = 2

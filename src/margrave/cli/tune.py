@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import time
 import warnings
 from typing import TYPE_CHECKING, Any
@@ -86,20 +85,17 @@ def tune(
     from margrave.cli.progress import showing_progress
     from margrave.data.budget import peak_memory
     from margrave.data.sources import expand
-    from margrave.files import is_standard_output
+    from margrave.files import check_apart, is_standard_output
     from margrave.tuning import search, tuning_run
     from margrave.tuning.results import stopped_short
 
     check_files((*data, weights), (), output)
     if report is not None:
         pages.check(report, expand([*data, *filter(None, [weights])]))
-        if os.path.realpath(output) == os.path.realpath(report):
-            raise click.UsageError("the model and the report need different files")
+    check_apart({"-o": output, "--report": report, "--json": "-" if as_json else None})
     source_of = click.get_current_context().get_parameter_source
     given = {k: value for k, value in options.items() if source_of(k) != ParameterSource.DEFAULT}
     stdout_taken = any(map(is_standard_output, filter(None, (output, report))))
-    if as_json and stdout_taken:
-        raise click.UsageError("a file and --json cannot share standard output")
 
     with showing_progress(quiet) as progress, warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", ConvergenceWarning)
@@ -130,19 +126,23 @@ def _print(found: Tuning, seconds: float, output: str, stdout_taken: bool) -> No
     lines = []
     for point in found.curve:
         scores = [score for score in point.folds if score is not None]
-        figures = (f"{x:#.5g}" for x in (point.score, min(scores), max(scores)))
+        figures = map(_figure, (point.score, min(scores), max(scores)))
         lines.append((f"{point.C:g}", *figures, "best" * (point.C == found.C)))
     proof: Any = found.model.certificate
     click.echo(
         f"Task: {found.model.task}\n"
         f"Tuned on {proof.rows:,} rows in {len(found.curve[0].folds)} folds in {seconds:.2f} s: "
-        f"the best C is {found.C:g}, with {found.metric} {found.score:#.5g}\n"
+        f"the best C is {found.C:g}, with {found.metric} {_figure(found.score)}\n"
         f"{describe_certificate(proof)}\n"
         f"Wrote {click.format_filename(output)}",
         err=stdout_taken,
     )
     if not stdout_taken:
         print_table(("C", found.metric, "Lowest fold", "Highest fold", ""), lines, numeric=True)
+
+
+def _figure(score: float) -> str:
+    return f"{score:#.5g}".removesuffix(".")
 
 
 def _page(found: Tuning, data: str, seconds: float) -> str:

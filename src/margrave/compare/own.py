@@ -51,13 +51,11 @@ def options_of(trial: Trial) -> dict[str, Any]:
         options.pop("blocks", None)
     if trial.method not in EXACT_SOLVERS:
         options = {name: value for name, value in options.items() if name not in ("C", "tol")}
+    if trial.method == "online":
+        options["state"] = False
     if trial.method in LEARNERS:
         return options | {"iterations": trial.passes[-1] * trial.rows}
-    return (
-        options
-        | {"passes": trial.passes[-1]}
-        | ({"state": False} if trial.method == "online" else {})
-    )
+    return options | {"passes": trial.passes[-1]}
 
 
 class _Copy(NamedTuple):

@@ -18,7 +18,7 @@ from margrave.compare.results import Comparison, Curve, Rows
 from margrave.compare.trial import PEER_PACKAGES, Outcome, Trial
 from margrave.data.budget import Budget
 from margrave.data.disk import Disk
-from margrave.data.sources import display_name, expand
+from margrave.data.sources import display_name, expand, without_secrets
 from margrave.errors import DataError, MargraveError
 from margrave.options import Options
 from margrave.threads import available_cores
@@ -74,12 +74,7 @@ def _prepare(name: str, stem: Path, *how: Any) -> inputs.Data:
 
 
 def _shown(name: str) -> str:
-    """A report is passed around, so a URL loses any password or token."""
-    scheme, is_url, rest = name.partition("://")
-    if is_url and scheme in ("http", "https", "ftp", "sftp"):
-        host, slash, path = rest.partition("?")[0].partition("/")
-        name = f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
-    return os.fsencode(display_name(name)).decode(errors="replace")
+    return os.fsencode(without_secrets(display_name(name))).decode(errors="replace")
 
 
 def _is_installed(method: str) -> bool:
@@ -87,7 +82,7 @@ def _is_installed(method: str) -> bool:
 
 
 def _missing(peer: str) -> str:
-    return f"not installed; pip install {PEER_PACKAGES[peer]}, or Margrave's extra `compare`"
+    return f"it needs Margrave's extra `compare`: pip install {PEER_PACKAGES[peer]}"
 
 
 def _run_all(

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from margrave.data.inputs import open_paths
 from margrave.data.sources import expand
 from margrave.errors import DataError, ModelError, OptionError
 from margrave.exchange.sofia_files import read_model, write_model, write_results
-from margrave.files import check_output, is_stream
+from margrave.files import check_apart, check_output, is_stream
 from margrave.kernels.crosses import CrossScorer
 from margrave.kernels.pairs import Bias
 from margrave.kernels.rows import SparseRows
@@ -102,13 +101,8 @@ def _check_paths(run: Run) -> None:
     if not run.results_file:
         raise OptionError("--test_file needs --results_file")
     check_output(run.results_file, [*data, *filter(None, [run.model_in])])
-    results = Path(run.results_file)
-    if (
-        run.model_out
-        and not is_stream(results)
-        and results.resolve() == Path(run.model_out).resolve()
-    ):
-        raise OptionError("--results_file and --model_out are the same file")
+    if not is_stream(run.results_file):
+        check_apart({"--results_file": run.results_file, "--model_out": run.model_out or None})
 
 
 def _zeros(count: int) -> np.ndarray:

@@ -14,8 +14,7 @@ def check(path: PathLike, inputs: Iterable[str] = ()) -> None:
     """Raise if a report could not be drawn, or not written to `path`."""
     if not (find_spec("matplotlib") and find_spec("jinja2")):
         raise MargraveError(
-            "a report needs Matplotlib and Jinja, which are Margrave's extra `report`: "
-            "pip install matplotlib jinja2"
+            "a report needs Margrave's extra `report`: pip install matplotlib jinja2"
         )
     check_output(path, inputs)
 

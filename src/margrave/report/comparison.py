@@ -23,19 +23,11 @@ def comparison_page(result: Comparison) -> str:
     train, test, repeats = result.train, result.test, result.settings["repeats"]
     runs = "from one run" if repeats == 1 else f"the mean of {repeats} runs"
     many = len(train.classes) > _FEW_CLASSES
-    memory = Panel(
-        "Peak memory",
-        "Of each method's own process, with Python and its libraries.",
-        _memory(result, looks),
-    )
-    classes = Panel("Class frequencies", _classes_note(result), _classes(result, many), wide=many)
     panels = [
         Panel(
             "Accuracy against time",
             "Higher and further left is better. Each point is a pass that was tested.",
-            _curves(
-                result, looks, "seconds", "accuracy", charts.WHOLE if not many else charts.HALF
-            ),
+            _curves(result, looks, "seconds", "accuracy", charts.HALF if many else charts.WHOLE),
             wide=not many,
         ),
         Panel(
@@ -48,8 +40,12 @@ def comparison_page(result: Comparison) -> str:
             "Cumulative, with parsing and splitting but without testing.",
             _curves(result, looks, "passes", "seconds"),
         ),
-        memory,
-        classes,
+        Panel(
+            "Peak memory",
+            "Of each method's own process, with Python and its libraries.",
+            _memory(result, looks),
+        ),
+        Panel("Class frequencies", _classes_note(result), _classes(result, many), wide=many),
         Panel(
             "Methods", "At their last pass, and at their best.", Table(*result.by_method()), True
         ),

@@ -1,6 +1,6 @@
 """The page of `margrave evaluate`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from heapq import nlargest
 from pathlib import PurePath
 
@@ -10,12 +10,10 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.figure import Figure
 
+from margrave.data.sources import without_secrets
 from margrave.metrics import Evaluation
 from margrave.report import charts
 from margrave.report.page import Card, Panel, Table, render
-
-Confusion = Mapping[tuple[str, str], int]
-Reliability = Sequence[tuple[float, float, int]]
 
 _MOST_CLASSES = 60  # in the matrix
 _FEW_CLASSES = 10  # whose matrix fits half of the page
@@ -24,41 +22,35 @@ _MISTAKES = 10
 
 
 @charts.styled()
-def evaluation_page(
-    model: str, data: str, result: Evaluation, confusion: Confusion,
-    reliability: Reliability = (), facts: Mapping[str, str] | None = None,
-) -> str:  # fmt: skip
-    """`confusion` has the rows of each (true, predicted) pair of class names that occurs.
-
-    `reliability` has, for each bin of the predicted class's probability: its mean, the share of
-    rows that were right, and the rows. `facts`, such as {"Log loss": "0.412"}, are shown beside
-    the result's rows, accuracy, macro-F1 and AUC.
-    """
-    figures = {"Accuracy": f"{result.accuracy:.2%}", "Macro-F1": f"{result.macro_f1:.4f}"}
-    figures |= {} if result.auc is None else {"AUC": f"{result.auc:.4f}"}
-    bins = [each for each in reliability if each[2]]
-    panels = [_matrix(result, confusion), _sizes(result), *([_reliability(bins)] if bins else [])]
+def evaluation_page(model: str, data: str, result: Evaluation) -> str:
+    data = without_secrets(data)
+    figures = {"Macro-F1": result.macro_f1, "AUC": result.auc, "Log loss": result.log_loss}
+    cards = [Card("Accuracy", f"{result.accuracy:.2%}")]
+    cards += [Card(name, f"{value:.4f}") for name, value in figures.items() if value is not None]
+    panels = [_matrix(result), _sizes(result)]
+    if result.reliability:
+        panels.append(_reliability(result.reliability))
     halves = sum(not panel.wide for panel in panels)
-    panels += [_mistakes(result, confusion)._replace(wide=halves % 2 == 0), _per_class(result)]
+    panels += [_mistakes(result)._replace(wide=halves % 2 == 0), _per_class(result)]
     unseen = sum(result.unseen_labels.values())
     return render(
         f"{PurePath(model).name} tested on {PurePath(data).name}",
         f"{result.rows:,} rows in {len(result.per_class):,} classes.",
-        [Card(*pair) for pair in (figures | dict(facts or {})).items()],
+        cards,
         panels,
         {"Model": model, "Data": data},
         [f"Rows whose label training never saw count as errors: {unseen:,}."] * bool(unseen),
     )
 
 
-def _matrix(result: Evaluation, confusion: Confusion) -> Panel:
+def _matrix(result: Evaluation) -> Panel:
     lines, note = result.per_class, "Colour is the share of each true class's rows."
     names = list(lines)
     if wide := len(names) > _FEW_CLASSES:
         names = nlargest(_MOST_CLASSES, names, lambda name: lines[name].support)
         note += " The largest classes come first"
         note += f"; these are {len(names)} of {len(lines):,}." if len(names) < len(lines) else "."
-    counts = np.array([[confusion.get((true, said), 0) for said in names] for true in names])
+    counts = np.array([[result.confusion.get((true, said), 0) for said in names] for true in names])
     shares = counts / np.array([[max(lines[name].support, 1)] for name in names])
     size = (charts.WHOLE, min(10, 4 + len(names) / 6)) if wide else (charts.HALF, 4.2)
     figure, axes = charts.chart(*size, xlabel="Predicted", ylabel="True")
@@ -107,7 +99,7 @@ def _sizes(result: Evaluation) -> Panel:
     return Panel("F1 by class size", "Each point is a class.", figure)
 
 
-def _reliability(bins: Reliability) -> Panel:
+def _reliability(bins: Sequence[tuple[float, float, int]]) -> Panel:
     claimed, right, rows = np.array(bins, float).T
     labels = {"xlabel": "Probability of the predicted class", "ylabel": "Share that was right"}
     figure, axes = charts.chart(charts.HALF, 4.2, **labels)
@@ -124,8 +116,8 @@ def _reliability(bins: Reliability) -> Panel:
     return Panel("Reliability", note, figure)
 
 
-def _mistakes(result: Evaluation, confusion: Confusion) -> Panel:
-    wrong = ((pair, rows) for pair, rows in confusion.items() if pair[0] != pair[1] and rows)
+def _mistakes(result: Evaluation) -> Panel:
+    wrong = ((pair, rows) for pair, rows in result.confusion.items() if pair[0] != pair[1])
     commonest = nlargest(_MISTAKES, wrong, lambda item: item[1])
     lines = [[true, said, f"{rows:,}"] for (true, said), rows in commonest]
     errors = round(result.rows * (1 - result.accuracy))

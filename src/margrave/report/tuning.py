@@ -7,6 +7,7 @@ from pathlib import PurePath
 import numpy as np
 from matplotlib.figure import Figure
 
+from margrave.data.sources import without_secrets
 from margrave.report import charts
 from margrave.report.page import Card, Panel, Table, render
 
@@ -22,11 +23,13 @@ def tuning_page(
 
     A fold without a score has NaN. `facts` are shown as they are, such as {"Rows": "15,564"}.
     """
-    order = np.argsort(grid)
+    data, order = without_secrets(data), np.argsort(grid)
     values, mean, folds = (np.array(each, float)[order] for each in (grid, means, by_fold))
     at, count = int(np.argmin(abs(values - best))), folds.shape[1]
     scored = folds[at][np.isfinite(folds[at])]
-    spread = f"From {scored.min():.4f} to {scored.max():.4f} by fold." if len(scored) else ""
+    spread = (
+        f"From {_figure(min(scored))} to {_figure(max(scored))} by fold." if len(scored) else ""
+    )
     cards = [
         Card(
             "Best C", f"{best:g}", f"Of {len(values)} tried, from {values[0]:g} to {values[-1]:g}."
@@ -52,7 +55,7 @@ def tuning_page(
 
 
 def _figure(value: float) -> str:
-    return f"{value:.4f}" if math.isfinite(value) else "-"
+    return f"{value:#.5g}".removesuffix(".") if math.isfinite(value) else "-"
 
 
 def _curve(metric: str, grid: np.ndarray, means: np.ndarray, folds: np.ndarray, at: int) -> Figure:

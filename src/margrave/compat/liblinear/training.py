@@ -1,19 +1,25 @@
 """Training a model for LIBLINEAR's file."""
 
+import re
+from pathlib import Path
+
 from margrave.compat.liblinear.flags import Flags
 from margrave.data.loading import TrainingSet
 from margrave.data.sources import display_name, expand
-from margrave.errors import DataError
+from margrave.errors import DataError, OptionError
 from margrave.exchange.liblinear_files import SOLVERS, Header, as_label, write_model
-from margrave.files import check_output
+from margrave.files import check_output, is_stream
 from margrave.model import Certificate
 from margrave.progress import Progress
 from margrave.training import exact
 from margrave.training.run import Run
 
+_ROW = re.compile(rb"^\S+[ \t]+(?:qid|[0-9]+):", re.MULTILINE)  # no line of a model has a colon
+
 
 def train(flags: Flags, data: str, path: str, progress: Progress) -> Certificate:
     check_output(path, expand(data))
+    _refuse_to_replace_data(path)
     run = Run.of(flags.options(data) | {"C": flags.C}, progress, whole_process=True)
     loaded = exact.load(run, data, None, None)
     if loaded.text_format.name != "svmlight":
@@ -26,6 +32,15 @@ def train(flags: Flags, data: str, path: str, progress: Progress) -> Certificate
     write_model(path, header, model, order)
     assert model.certificate is not None
     return model.certificate
+
+
+def _refuse_to_replace_data(path: str) -> None:
+    """The second argument is the model, but is easily taken for the test data."""
+    if Path(path).is_file() and not is_stream(path):
+        with Path(path).open("rb") as file:
+            opening = file.read(1 << 16)
+        if b"\0" not in opening and _ROW.search(opening):
+            raise OptionError(f"cannot write the model to {path}: it holds SVMlight data")
 
 
 def id_zero_refusal(data: str) -> DataError:
