@@ -24,6 +24,7 @@ from margrave import cli
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LANGUAGES = "sh", "python", "text", "dockerfile"
 WHOLE_COMMAND = re.compile(r"(cat \S+ \| )?margrave \w+ (- |[a-z][\w.]* \S)")
 ELSEWHERE = re.compile(r"""://|cluster[ =]["']?(?!local:)[\w.-]+:\d""")
 
@@ -41,8 +42,8 @@ def examples_of(page):
     tokens = tokens_of(page)
     for before, token in zip([tokens[0], *tokens], tokens, strict=False):
         if token.type == "fence" and not before.content.startswith("<!-- not run: "):
-            assert token.info in ("sh", "python", "text"), f"line {token.map[0] + 1}: no language"
-            if token.info != "text":
+            assert token.info in LANGUAGES, f"{page.name}, line {token.map[0] + 1}: which language?"
+            if token.info in ("sh", "python"):
                 yield token.info, token.map[0] + 2, token.content
         elif before.type == "td_open":
             for span in token.children:
@@ -63,7 +64,7 @@ def run_line(line, monkeypatch):
             return
         case ["cd", folder]:
             return monkeypatch.chdir(folder)
-        case ["margrave", *arguments]:
+        case ["margrave", *arguments] if "warmup" not in arguments:  # which compiles everything
             pass
         case ["sofia-ml", *flags]:
             arguments = ["sofia", *flags]

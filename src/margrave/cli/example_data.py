@@ -16,6 +16,8 @@ _NAMES = [f"name{number}" for number in range(5000)]  # the long tail that real 
 _IDS = {word: id_ for id_, word in enumerate([*_WORDS, *_NAMES], 1)}
 _EFFECTS = 2.0, -1.5, 1.2, 1.0, -0.8, 0.5, -0.3, 0.0  # of each feature on a price or a grade
 _QUERY_ROWS = 10
+_VEHICLES = {"car": (32, 2), "bus": (22, 2), "lorry": (24, 4)}  # the usual speed, and axles
+_READING_COLUMNS = "id,speed,axles,site,vehicle\n"
 
 Lines = Callable[[Random], str]  # makes a row, or a query's rows
 
@@ -25,6 +27,9 @@ def example_files() -> dict[str, bytes]:
     files: dict[str, tuple[Lines, int]] = {
         "news.held": (_news, 200),
         "news.tsv": (_raw_text, 600),
+        "readings.csv": (_reading, 600),
+        "held-out.csv": (_reading, 200),
+        "new.csv": (_reading, 20),
         "today.svm": (_news, 100),
         "big.svm": (_news, 2000),
         "parts/1.svm.gz": (_news, 300),
@@ -41,7 +46,8 @@ def example_files() -> dict[str, bytes]:
 
 def _content(name: str, lines: Lines, count: int) -> bytes:
     random = Random(name)
-    text = "".join(f"{lines(random)}\n" for _ in range(count)).encode()
+    header = _READING_COLUMNS if lines is _reading else ""
+    text = (header + "".join(f"{lines(random)}\n" for _ in range(count))).encode()
     return gzip.compress(text, mtime=0) if name.endswith(".gz") else text
 
 
@@ -87,6 +93,12 @@ def _raw_text(random: Random) -> str:
 def _vw(random: Random, labels: Sequence[object] = (1, 2, 3)) -> str:
     label, words = _story(random, labels)
     return f"{label} |title {' '.join(words[:3])} |body {' '.join(words[3:])}"
+
+
+def _reading(random: Random) -> str:
+    vehicle, (speed, axles) = random.choice(list(_VEHICLES.items()))
+    cells = f"{random.gauss(speed, 4):.1f},{axles + (random.random() < 0.1)}"
+    return f"{random.randrange(10**9)},{cells},{random.choice(['north', 'south'])},{vehicle}"
 
 
 def _measured(random: Random) -> tuple[float, str]:
