@@ -196,7 +196,7 @@ def test_without_scikit_learn_the_message_names_the_extra():
     code = "import sys; sys.modules['sklearn'] = None; from margrave import *; import margrave; "
     command = [sys.executable, "-c", code + "margrave.LinearClassifier"]
     assert (
-        "pip install 'margrave[sklearn]'"
+        "extra `sklearn`: pip install scikit-learn"
         in subprocess.run(command, capture_output=True, text=True).stderr
     )
 

@@ -161,3 +161,17 @@ def test_the_commands(cli, capfd, text, tmp_path):
     assert "A regressor" in cli("inspect", path).stdout
     assert "no labels" in cli("predict", path, text, "--top", 1, status=1).stderr
     assert "logistic" in cli("predict", path, text, "--probabilities", status=1).stderr
+
+
+def test_whole_targets_taken_for_classes_bring_a_warning(recwarn):
+    X, _ = sample()
+    margrave.train(X, np.arange(300), solver="online", task="classify")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="300 classes.* regress"):
+        margrave.train(X, np.arange(300), solver="online")
+
+
+def test_tuning_reaches_the_c_that_large_targets_need():
+    X, y = sample()
+    found = margrave.tune(X, 1e4 * (y + 30), loss="epsilon_insensitive", folds=2, **TASK)
+    assert found.model.evaluate(X, 1e4 * (y + 30)).r2 > 0.5

@@ -41,6 +41,17 @@ def check_output(path: PathLike, inputs: Iterable[str] = ()) -> None:
         raise OptionError(f"cannot write {path}: {error.strerror}") from None
 
 
+def check_apart(outputs: dict[str, PathLike | None]) -> None:
+    """Raise OptionError if two outputs, given by their flags, would go to one place."""
+    flag_at: dict[object, str] = {}
+    for flag, path in outputs.items():
+        if path is not None:
+            place = _descriptor(path) or Path(path).resolve()
+            if flag_at.setdefault(place, flag) != flag:
+                shared = "standard output" if is_standard_output(path) else "the same file"
+                raise OptionError(f"{flag_at[place]} and {flag} cannot share {shared}")
+
+
 def is_standard_output(path: PathLike) -> bool:
     return _descriptor(path) == 1
 

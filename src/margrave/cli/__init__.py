@@ -18,7 +18,7 @@ from margrave.errors import MargraveError, OptionError
 # Each is defined in the module of its name, which is imported only when it is needed.
 _COMMANDS = (
     *("train", "tune", "predict", "evaluate", "compare", "inspect", "split", "export"),
-    *("liblinear", "sofia", "warmup"),
+    *("liblinear", "sofia", "warmup", "examples"),
 )
 _IMPORTED_OBJECTS = 35_000  # about what NumPy, llvmlite and the package add
 

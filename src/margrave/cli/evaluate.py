@@ -95,5 +95,4 @@ def _write_report(path: str, result: Any, model_path: str, data: tuple[str, ...]
     from margrave.report.evaluation import evaluation_page
 
     names = click.format_filename(model_path), " ".join(map(click.format_filename, data))
-    facts = {} if result.log_loss is None else {"Log loss": f"{result.log_loss:.4f}"}
-    report.write(path, evaluation_page(*names, result, result.confusion, result.reliability, facts))
+    report.write(path, evaluation_page(*names, result))

@@ -5,4 +5,4 @@ from importlib.util import find_spec
 from margrave.errors import OptionError
 
 if not find_spec("distributed"):
-    raise OptionError("a cluster needs Dask: pip install 'margrave[cluster]'")
+    raise OptionError("a cluster needs Margrave's extra `cluster`: pip install dask distributed")

@@ -154,7 +154,10 @@ class Loader:
             return data.sources, None, None
         if is_paths(data):
             if y is not None:
-                raise OptionError("files carry their own labels, so y must not be given")
+                raise OptionError(
+                    "strings are read as the names of files, which carry their own labels, so y "
+                    "must not be given; raw text needs a vectoriser first"
+                )
             sources = expand(data)
             self.name = _name_of(sources)
             self.text_format = format_of(sources, *text, self.text_format)

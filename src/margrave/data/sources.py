@@ -3,6 +3,7 @@
 import glob
 import io
 import os
+import re
 import select
 import stat
 import sys
@@ -46,6 +47,12 @@ def expand(paths: Paths) -> list[str]:
 def display_name(source: str) -> str:
     """What messages call a source."""
     return "standard input" if source == STANDARD_INPUT else source
+
+
+def without_secrets(names: str) -> str:
+    """What a report calls sources. It is passed around, so URLs lose passwords and tokens."""
+    names = re.sub(r"(?i)(https?://[^?\s]*)\?\S*", r"\1", names)
+    return re.sub(r"://[^/\s]*@", "://", names)
 
 
 def suffixes(source: str) -> tuple[str, str]:

@@ -4,5 +4,5 @@ from importlib.util import find_spec
 
 if not find_spec("sklearn"):
     raise ModuleNotFoundError(
-        "Margrave's estimators need scikit-learn: pip install 'margrave[sklearn]'", name="sklearn"
+        "the estimators need Margrave's extra `sklearn`: pip install scikit-learn", name="sklearn"
     )

@@ -148,7 +148,7 @@ def _as_onnx(model: Model, path: PathLike, sparse: bool) -> None:
         from margrave.exchange.onnx_graph import serialized
     except ImportError as error:
         raise ModelError(
-            f"writing ONNX needs the package onnx ({error}); pip install 'margrave[onnx]'"
+            f"writing ONNX needs Margrave's extra `onnx` ({error}): pip install onnx"
         ) from None
     if not sparse and model.width - len(model.ids) > _MOST_PADDING:
         raise ModelError(

@@ -49,6 +49,7 @@ def carry_out(run: Run, data: Any, y: Any, weights: Any, qid: Any = None) -> Mod
 
             return schemes.train(run, data, y, weights, qid)
         model = _train(run, task.settle(run, data, y, weights, qid), y, weights, qid)
+    task.question(run, model)
     return model.named(names)
 
 

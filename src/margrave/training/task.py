@@ -1,10 +1,12 @@
 """Choosing the task, where it was not given: data with qids is ranked."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
 from margrave.data.sources import is_paths
 from margrave.errors import OptionError
+from margrave.model import Model
 from margrave.options import RANKING_SOLVERS
 from margrave.training.run import Run
 
@@ -33,3 +35,15 @@ def settle(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Any:
                 f"data with qids is ranked, but {error}; to classify it, {remedy}"
             ) from None
     return data
+
+
+def question(run: Run, model: Model) -> None:
+    """Warn if the classes look like whole amounts, such as prices, and no task was given."""
+    count, rows = len(model.classes), model.certificate.rows if model.certificate else 0
+    numeric = model.classes.values.dtype.kind != "U"
+    if run.options.task is None and numeric and count > 100 and rows < 4 * count:
+        warnings.warn(
+            f"the {rows:,} rows were taken for {count:,} classes. If their labels are amounts, "
+            "use the task regress; otherwise name the task classify",
+            stacklevel=4,
+        )

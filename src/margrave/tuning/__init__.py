@@ -116,6 +116,7 @@ def _beyond(curve: list[Point], metric: str) -> float | None:
     """The next C to try, if any. A flat curve is that of models that have not begun to learn."""
     best, perfect = _best(curve, metric), float(metric not in measures.LOWER_IS_BETTER)
     flat = all(point.score == best.score for point in curve) and best.score != perfect
+    flat |= (best.pooled.get("r2") or 0) < -1  # far worse than the mean: targets are large beside C
     if (best is curve[-1] or flat) and curve[-1].converged and curve[-1].C < _MOST_C:
         return curve[-1].C * 2
     if best is curve[0] is _best(curve[1::-1], metric) and best.C > _LEAST_C:  # and not tied
