@@ -93,7 +93,7 @@ def assert_rows_agree(data, rows):
     assert np.diff(data.rows.offsets).tolist() == [len(pairs) for pairs in kept]
     assert data.rows.ids.tolist() == [feature for pairs in kept for feature, _ in pairs]
     expected = np.array([value for pairs in kept for _, value in pairs], dtype=np.float32)
-    np.testing.assert_array_max_ulp(data.rows.values, expected, maxulp=1)
+    np.testing.assert_array_equal(data.rows.values, expected)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -137,6 +137,21 @@ def test_every_float32_survives_printing(tmp_path, spelling):
     assert np.array_equal(load_svmlight(tmp_path / "a")[0].data, values)
 
 
+@pytest.mark.parametrize("spelling", ["{!r}", "{:.17g}", "{:.18e}", "{:.15g}", "{:.20f}"])
+def test_values_at_ties_between_float32s_round_as_in_c(tmp_path, spelling):
+    generator = np.random.default_rng(0)
+    orders = np.append(generator.uniform(-3, 7, 2000), generator.uniform(-44, 38, 2000))
+    lower = np.float32(10**orders * generator.choice([-1, 1], len(orders)))
+    ties = (lower.astype(float) + np.nextafter(lower, np.float32(np.inf))) / 2
+    values = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+    tokens = [spelling.format(value) for value in values.tolist()]
+    (tmp_path / "a").write_text("".join(f"{token} 0:{token}\n" for token in tokens))
+    data, expected = concatenate(SvmlightReader(tmp_path / "a", grades=True)), np.float64(tokens)
+    np.testing.assert_array_equal(data.rows.values, np.float32(expected[expected != 0]))
+    if spelling != "{:.20f}":  # which prints digits past the eighteenth
+        np.testing.assert_array_equal(data.grades, expected)
+
+
 def test_scikit_learns_files_read_as_it_reads_them(tmp_path):
     generator = np.random.default_rng(0)
     matrix = generator.normal(size=(200, 40)) * 10.0 ** generator.integers(-9, 9, (200, 40))
@@ -144,5 +159,5 @@ def test_scikit_learns_files_read_as_it_reads_them(tmp_path):
     path = str(tmp_path / "a")
     dump_svmlight_file(matrix, generator.normal(size=200), path, comment="a header")
     ours, theirs = load_svmlight(path), load_svmlight_file(path, zero_based=True, dtype=np.float32)
-    np.testing.assert_array_max_ulp(ours[0].toarray(), theirs[0].toarray(), maxulp=1)
+    np.testing.assert_array_equal(ours[0].toarray(), theirs[0].toarray())
     assert np.array_equal(ours[1], theirs[1])

@@ -1,5 +1,6 @@
 """Files that the first release wrote must work in every later one. Never make them anew."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,17 +9,19 @@ import pytest
 
 import margrave
 from margrave.data.chunks import concatenate
-from margrave.data.inputs import format_of, open_paths
+from margrave.data.inputs import format_of, label_options, open_paths
 
 FIXTURES = Path(__file__).parent / "fixtures"
 CLASSES = FIXTURES / "classes.svm"
 
 
-def contents(path, **text):
+def contents(path, task=None, **text):
     text_format = format_of([str(path)], **text)
-    reader = open_paths(path, text_format, query_id="auto", comments=True)
+    reader = open_paths(path, text_format, query_id="auto", comments=True, **label_options(task))
     data = concatenate(reader)
-    columns = *data.rows, np.take(reader.spellings, data.labels), data.weights, data.qids
+    offsets, labels = data.tags or (None, data.labels)
+    labels = data.grades if task == "regress" else np.take(reader.spellings, labels)
+    columns = *data.rows, offsets, labels, data.weights, data.qids
     lists = [None if column is None else column.tolist() for column in (*columns, data.comments)]
     return text_format, data.width, lists
 
@@ -32,6 +35,15 @@ def test_a_store_holds_its_text(name, text):
     assert contents(store) == contents(FIXTURES / name, **text)
 
 
+@pytest.mark.parametrize(
+    ("name", "task", "text"),
+    [("label-sets.svm", "multilabel", {}), ("targets.vw", "regress", {"bits": 10})],
+)
+def test_a_version_2_store_holds_its_text(name, task, text):
+    store = FIXTURES / f"version-2-{Path(name).stem}.store"
+    assert contents(store, task) == contents(FIXTURES / name, task, **text)
+
+
 def test_a_store_streams_to_the_optimum_of_its_text():
     model = margrave.train(FIXTURES / "version-1-classes.store", solver="block")
     assert model.certificate.out_of_core
@@ -42,14 +54,47 @@ def test_a_store_streams_to_the_optimum_of_its_text():
 @pytest.mark.parametrize(
     ("name", "data", "scores"),
     [
-        ("online", "classes", [[-0.3355, 0.4264, -3.1352], [-3.0912, 3.5198, -3.7085]]),
-        ("ranker", "queries", [0.6194, -0.9783]),
-        ("crosses", "classes", [[0.7746, -0.8691, -1.1475], [-0.9888, 0.9796, -1.0647]]),
+        ("online", "classes.svm", [[-0.3355, 0.4264, -3.1352], [-3.0912, 3.5198, -3.7085]]),
+        ("ranker", "queries.svm", [0.6194, -0.9783]),
+        ("crosses", "classes.svm", [[0.7746, -0.8691, -1.1475], [-0.9888, 0.9796, -1.0647]]),
+        ("l1", "classes.svm", [[0.1044, -0.1661, -1.0421], [-0.9284, 0.7323, -0.8994]]),
+        ("regress", "targets.vw", [5.2178, -0.178]),
     ],
 )
 def test_a_model_scores_as_it_did(name, data, scores):
     model = margrave.load(FIXTURES / f"version-1-{name}.model")
-    np.testing.assert_allclose(model.scores(FIXTURES / f"{data}.svm")[:2], scores, atol=1e-4)
+    np.testing.assert_allclose(model.scores(FIXTURES / data)[:2], scores, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "probabilities"),
+    [
+        ("softmax", "classes.svm", {"cat": 0.5013, "dog": 0.3838, "eel": 0.1149}),
+        ("calibrated", "classes.svm", {"cat": 0.7487, "dog": 0.2414, "eel": 0.0099}),
+        ("multilabel", "label-sets.svm", {"café": 0.367, "news": 0.6972, "sport": 0.5602}),
+    ],
+)
+def test_a_model_keeps_its_probabilities(name, data, probabilities):
+    model = margrave.load(FIXTURES / f"version-1-{name}.model")
+    found = dict(zip(model.classes.names, model.probabilities(FIXTURES / data)[0], strict=True))
+    assert found == pytest.approx(probabilities, abs=1e-4)
+
+
+def test_a_model_keeps_the_names_of_its_columns():
+    model = margrave.load(FIXTURES / "version-1-columns.model")
+    assert model.scores_one({"größe": 1, "age": 0}) == pytest.approx([1.4554, -1.4554], abs=1e-4)
+    assert model.predict_one({"age": 5, "größe": 0}) is True
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.model")), ids=lambda path: path.stem)
+def test_a_model_loses_nothing_when_saved_again(path, tmp_path):
+    margrave.load(path).save(tmp_path / "again")
+    with np.load(path) as old, np.load(tmp_path / "again") as new:
+        header, later = (json.loads(file["header.json"]) for file in (old, new))
+        for key, value in header.items():
+            assert later[key] == (later[key] | value if isinstance(value, dict) else value)
+        for name in set(old) - {"header.json"}:
+            np.testing.assert_array_equal(new[name], old[name])
 
 
 def test_an_online_model_resumes_from_its_state():

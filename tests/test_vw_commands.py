@@ -113,3 +113,15 @@ def test_the_plain_rule_learns_what_vowpal_wabbit_does(cli, crossed, tmp_path):
     cli("train", crossed, "-o", tmp_path / "model", *flags.split(), *CROSSED)
     scores = margrave.load(tmp_path / "model").scores(crossed)[:, 1]
     np.testing.assert_allclose(scores, np.loadtxt(tmp_path / "scores", usecols=0), atol=1e-3)
+
+
+def test_an_interaction_that_no_row_has_is_reported(tmp_path, caplog):
+    (rows := tmp_path / "rows.vw").write_text("1 |user a |ad b\n-1 |user c\n1 |site d\n")
+    model = margrave.train(rows, interactions=["ua", "au", "us", "Ua", "s:"])
+    assert [record.args for record in caplog.records if record.args and "adds" in record.msg] == [
+        ("Ua",),
+        ("us",),
+    ]
+    caplog.clear()
+    model.evaluate(rows)
+    assert "adds nothing" not in caplog.text

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,7 +18,13 @@ from margrave.errors import DataError
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 STANDARD_INPUT = "-"
-CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".lzma": "xz", ".zst": "zstd", ".zstd": "zstd"}
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+CODECS = {  # the module that opens each kind of archive
+    ".gz": "isal.igzip",
+    ".bz2": "bz2",
+    **dict.fromkeys((".xz", ".lzma"), "lzma"),
+    **dict.fromkeys((".zst", ".zstd"), _ZSTD),
+}
 POLL_SECONDS = 0.05  # how soon a wait on a silent pipe notices a request to stop
 
 
@@ -82,11 +89,9 @@ class Stream:
                 self._file = source.narrowed(self._file)
             self._prompt = prompt and not self._file.seekable()
             if codec:
-                from fsspec.compression import compr
-
                 if stored_size(source) is not None:
                     self._stored_position = self._file.tell
-                self._file = opened.enter_context(compr[codec](self._file, mode="rb"))
+                self._file = opened.enter_context(_unpacking(codec, self._file))
             self._opened = opened.pop_all()
 
     def __enter__(self) -> "Stream":
@@ -176,6 +181,13 @@ def _open_stored(source: str, opened: ExitStack, prompt: bool) -> Any:
     # One streamed request works with every web server; ranges do not.
     options = {"block_size": 0} if source.startswith(("http://", "https://")) else {}
     return opened.enter_context(system.open(path, "rb", **options))
+
+
+def _unpacking(codec: str, file: Any) -> Any:
+    archive = import_module(codec).open(file, "rb")
+    if codec in ("bz2", "lzma"):  # these would take a damaged later member for the archive's end
+        archive._buffer.raw._trailing_error = ()
+    return archive
 
 
 def _open_at_once(path: str, flags: int) -> int:

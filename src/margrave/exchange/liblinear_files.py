@@ -6,7 +6,7 @@ except in a Crammer-Singer model. Margrave's classes are sorted, and two share t
 
 import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
@@ -15,7 +15,7 @@ import numpy as np
 from margrave.data.labels import classes_of_spellings, number_of
 from margrave.data.text.faults import quoted
 from margrave.errors import ModelError
-from margrave.exchange.tables import by_id, exactly, read_numbers
+from margrave.exchange.tables import BadNumber, blocks, by_id, exactly, read_numbers
 from margrave.files import PathLike, atomic_output
 from margrave.options import TUBE_LOSSES
 
@@ -99,28 +99,41 @@ def write_model(
 
 
 def read_model(
-    path: PathLike, stream: BinaryIO
+    path: PathLike, start: bytes, stream: BinaryIO
 ) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
     """The contents of an equal Margrave model file; None for another kind of file.
 
-    Damage raises ValueError.
+    `start` has been read from the stream. Damage raises ValueError.
     """
-    head = stream.read(_HEADER_BYTES)
-    start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
-    if not (found := _HEADER.match(head, start)):
-        if head[start:].lstrip().startswith(b"solver_type"):
+    head = (start + stream.read(_HEADER_BYTES)).removeprefix(codecs.BOM_UTF8)
+    if not (found := _HEADER.match(head)):
+        if head.lstrip().startswith(b"solver_type"):
             raise ValueError("the line 'w' is missing")
+        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise ModelError(f"{path}: the file is UTF-16; save it as UTF-8")
         return None
     header = _parse_header(path, found[0][:-1].decode(errors="replace"))
-    stream.seek(found.end())
-    numbers = read_numbers(stream, 1 + found[0].count(b"\n"))
     shape = header.features + (header.bias >= 0), header.solver.columns(len(header.labels))
-    if len(numbers) != (count := shape[0] * shape[1]):
-        raise ValueError(f"it has {len(numbers):,} weights, and its header calls for {count:,}")
-    stream.seek(-1, 2)
-    if not stream.read().isspace() and re.search(rb" \r?\n", head[found.end() + 2 :]):
+    if (count := shape[0] * shape[1]) > MOST_INT:
+        raise ValueError(f"its header calls for {count:,} weights, more than LIBLINEAR holds")
+    try:
+        numbers = read_numbers(_uncut(head[found.end() :], stream), count + 1)
+    except BadNumber as bad:
+        line = 1 + found[0].count(b"\n") + bad.lines
+        raise ValueError(f"line {line}: {bad} is not a finite number") from None
+    if len(numbers) != count:
+        held = "more" if len(numbers) > count else f"{len(numbers):,}"
+        raise ValueError(f"it has {held} weights, and its header calls for {count:,}")
+    with np.errstate(over="ignore"):  # the caller refuses what is not finite
+        return _contents(header, numbers.reshape(shape))
+
+
+def _uncut(head: bytes, stream: BinaryIO) -> Iterator[bytes]:
+    """The weights' text. LIBLINEAR puts a space after each, so a cut in the last one shows."""
+    for block in blocks(head, stream):
+        yield block
+    if not block[-1:].isspace() and re.search(rb" \r?\n", head[2:]):
         raise ValueError("its last line does not end as the others do")
-    return _contents(header, numbers.reshape(shape))
 
 
 def _parse_header(path: PathLike, text: str) -> Header:

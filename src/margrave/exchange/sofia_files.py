@@ -1,39 +1,41 @@
 """sofia-ml's model file and results file. Numbers are written as C's `%g` writes them."""
 
 import codecs
-import math
+import io
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from margrave.errors import ModelError
-from margrave.exchange.tables import formatted
+from margrave.exchange.tables import BadNumber, blocks, formatted, read_numbers
 from margrave.files import atomic_output
 
 
 def read_model(path: str) -> np.ndarray:
     """The float32 weights on the file's one line."""
-    lines = Path(path).read_bytes().removeprefix(codecs.BOM_UTF8).strip().splitlines()
-    if not lines:
+    with Path(path).open("rb") as file:
+        head = file.read(io.DEFAULT_BUFFER_SIZE).removeprefix(codecs.BOM_UTF8)
+        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise ModelError(f"{path}: the file is UTF-16; save it as UTF-8")
+        try:
+            weights = read_numbers(_one_line(path, blocks(head, file)))
+        except BadNumber as bad:
+            place = f"{path}, line {1 + bad.lines}: weight {bad.index}"
+            raise ModelError(f"{place} is {bad}, not a finite number") from None
+    if not len(weights):
         raise ModelError(f"{path}: the model file is empty")
-    if lines[0].startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise ModelError(f"{path}: the file is UTF-16; save it as UTF-8")
-    if len(lines) > 1:
-        raise ModelError(f"{path}: this is not a sofia-ml model, which is one line of weights")
-    tokens = lines[0].split()
-    with np.errstate(over="ignore"):
-        weights = np.fromiter(map(_number, tokens), np.float32, len(tokens))
-    if len(bad := np.flatnonzero(~np.isfinite(weights))):
-        token = tokens[bad[0]][:40].decode(errors="replace")
-        raise ModelError(f"{path}, line 1: weight {bad[0]} is {token!r}, not a finite number")
     return weights
 
 
-def _number(token: bytes) -> float:
-    try:
-        return float(token)
-    except ValueError:
-        return math.nan
+def _one_line(path: str, text: Iterable[bytes]) -> Iterator[bytes]:
+    end = b""  # the last character so far, and any line break after it
+    for block in text:
+        line = (joined := (end + block).lstrip()).rstrip()
+        if b"\n" in line or b"\r" in line:
+            raise ModelError(f"{path}: this is not a sofia-ml model, which is one line of weights")
+        end = line[-1:] + joined[len(line) :].strip(b" \t\v\f")[:1]
+        yield block
 
 
 def write_model(path: str, weights: np.ndarray) -> None:

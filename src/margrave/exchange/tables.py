@@ -1,6 +1,8 @@
 """Tables of numbers in text files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
@@ -16,11 +18,21 @@ from margrave.data.text.pairs import (
     byte_at,
     quick_number,
 )
+from margrave.data.text.parsed import MAX_TOKEN_BYTES
 from margrave.data.text.writing import NUMBER_BYTES, SLACK, TABLES, Tables, write_byte, write_number
 from margrave.kernels.jit import inline, kernel
 
 _BATCH = 1 << 16  # numbers formatted at a time
 _PIECE_BYTES = 1 << 20
+_SPACES = b" \t\n\v\f\r"
+
+
+class BadNumber(ValueError):
+    """A token that is no finite number. `index` numbers and `lines` line feeds precede it."""
+
+    def __init__(self, token: bytes, index: int, lines: int) -> None:
+        super().__init__(quoted(token[:MAX_TOKEN_BYTES].decode(errors="replace")))
+        self.index, self.lines = index, lines
 
 
 def formatted(pattern: bytes, table: np.ndarray) -> Iterator[bytes]:
@@ -64,20 +76,29 @@ def by_id(ids: np.ndarray, weights: np.ndarray, first: int, stop: int) -> Iterat
         yield rows
 
 
-def read_numbers(stream: BinaryIO, line: int) -> np.ndarray:
-    """The rest of a stream, which stands in this `line`, as float32; or ValueError."""
-    pieces = [np.empty(0, np.float32)]
-    while piece := stream.read(_PIECE_BYTES) + stream.readline():
-        text = np.frombuffer(b" " + piece + PADDING, np.uint8)
-        numbers = np.empty(len(piece) // 2 + 1, np.float32)
-        count = _scan_numbers(text, len(piece) + 1, numbers)
-        if count < 0:
-            line += piece.count(b"\n", 0, ~count - 1)
-            token = piece[~count - 1 :].split(maxsplit=1)[0].decode(errors="replace")
-            raise ValueError(f"line {line}: {quoted(token)} is not a finite number")
-        pieces.append(numbers[:count].copy())
-        line += int(np.count_nonzero(text == LINE_FEED))
-    return np.concatenate(pieces)
+def blocks(head: bytes, stream: BinaryIO) -> Iterator[bytes]:
+    """What has been read of a stream, and then the rest."""
+    return chain([head], iter(partial(stream.read, _PIECE_BYTES), b""))
+
+
+def read_numbers(blocks: Iterable[bytes], enough: float = np.inf) -> np.ndarray:
+    """The numbers in a text, as float32, or BadNumber. Reading stops soon after `enough`."""
+    parts, total, lines, unfinished = [], 0, 0, b""
+    for block in chain(blocks, [b" "]):
+        piece = b" " + unfinished + block
+        size = 1 + max(map(piece.rfind, _SPACES))
+        text, unfinished = np.frombuffer(piece + PADDING, np.uint8), piece[size:]
+        numbers = np.empty(size // 2, np.float32)
+        count = _scan_numbers(text, size, numbers)
+        if count < 0 or len(unfinished) > MAX_TOKEN_BYTES:
+            at = ~count if count < 0 else size
+            before = total + len(piece[:at].split()), lines + piece.count(b"\n", 0, at)
+            raise BadNumber(piece[at:].split(maxsplit=1)[0], *before)
+        parts.append(numbers[:count].copy())
+        total, lines = total + count, lines + int(np.count_nonzero(text == LINE_FEED))
+        if total >= enough:
+            break
+    return np.concatenate(parts)
 
 
 @kernel

@@ -47,6 +47,18 @@ def decode_note(content: memoryview, rows: int) -> tuple[np.ndarray, np.ndarray]
     return np.array(qids, str), np.array(comments, object)
 
 
+def is_sound_table(table: bytes | memoryview, rows: int) -> bool:
+    """Whether the notes cover some of so many rows, in order and each row once."""
+    end = 0
+    if len(table) % NOTE.size:
+        return False
+    for note in map(Note._make, NOTE.iter_unpack(table)):
+        if note.first < end or note.rows < 1 or not 0 <= note.source < 2**31:
+            return False
+        end = note.first + note.rows
+    return end <= rows
+
+
 class NoteReader:
     """Gives chunks their qids, comments and source, as far as they are wanted."""
 

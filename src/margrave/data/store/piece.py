@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from margrave.data.arrays import largest_magnitude
 from margrave.data.tags import Labels, Tags
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
 
@@ -45,6 +46,13 @@ class Record(NamedTuple):
     def tags(self) -> int:
         """Tags take the bytes that nothing else does."""
         return (self.size - self.untagged_size) // 4
+
+    def is_sound(self) -> bool:
+        """Whether the counts are possible, and add up to the size."""
+        dense = self.id_bytes == 0 and 0 < self.entries == self.rows * self.features
+        counts = self.rows - 1, self.entries, self.features, self.tags
+        layout = (dense or self.id_bytes in (2, 4)) and self.weighted in (0, 1)
+        return layout and min(counts) >= 0 and self.size == self.size_of()
 
     def sections(self) -> list[tuple[str, int]]:
         """The type and length of the labels, weights, tags, places, offsets, values and ids."""
@@ -109,16 +117,22 @@ class Piece(NamedTuple):
 
     def is_sound(self, record: Record, spellings: int) -> bool:
         """Whether kernels, which check nothing, can be given these rows."""
-        if not are_sound(self.labels, spellings):
+        if not are_sound(self.labels, self.weights, spellings):
+            return False
+        if not np.isfinite(largest_magnitude(self.rows.values)):
             return False
         if isinstance(self.rows, DenseRows):
             return True
         offsets, ids, _ = self.rows
-        rising = offsets[0] == 0 and offsets[-1] == len(ids) and (offsets[:-1] <= offsets[1:]).all()
-        return bool(rising and (not len(ids) or ids.max() < record.features))
+        longest = np.diff(offsets).max()  # they are unsigned, so a fall is very long too
+        spanned = offsets[0] == 0 and offsets[-1] == len(ids) and offsets.max() == len(ids)
+        known = not len(ids) or ids.max() < record.features
+        return bool(spanned and known and longest <= min(record.features, len(ids)))
 
 
-def are_sound(labels: Labels, spellings: int) -> bool:
+def are_sound(labels: Labels, weights: np.ndarray | None, spellings: int) -> bool:
+    if weights is not None and len(weights) and not 0 <= weights.min() <= weights.max() < np.inf:
+        return False
     if isinstance(labels, Tags):
         offsets, labels = labels
         if offsets[-1] != len(labels) or (offsets[1:] < offsets[:-1]).any():

@@ -17,6 +17,13 @@ from margrave.errors import DataError
 _Stamp = list[int]
 
 
+def _is_table_of_files(files: Any) -> bool:
+    return all(len(stamp) == 3 for stamp, _ in dict.values(files))
+
+
+FORM = {"files": _is_table_of_files, "patterns": [lambda name: "\0" not in str.strip(name)]}
+
+
 class Watch:
     """Notes the local files among some sources before they are read."""
 

@@ -3,34 +3,31 @@
 The format is in docs/store.md. A store is never written to once it is whole.
 """
 
-import json
 import os
-import struct
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from xxhash import xxh3_64_intdigest as checksum
 
+from margrave.data import headers
 from margrave.data.budget import ROW_BYTES, RUN_PIECES
 from margrave.data.buffer import RowBuffer, nonzeros, take_rows
 from margrave.data.chunks import Chunk
 from margrave.data.disk import Disk, File
 from margrave.data.store import provenance
-from margrave.data.store.notes import Note, NoteReader, decode_note
-from margrave.data.store.piece import RECORD, SIGNATURE, Piece, Record
+from margrave.data.store.index import OWN_TASKS, checked_bytes, read_index
+from margrave.data.store.notes import Note, NoteReader, decode_note, is_sound_table
+from margrave.data.store.piece import SIGNATURE, Piece, Record
 from margrave.data.tags import Labels, join_labels, tag_count, take_labels
+from margrave.data.text.formats import TextFormat
 from margrave.data.weighting import Tally
 from margrave.errors import DataError
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
 from margrave.threads import even_ranges
 
-VERSION = 2  # that of stores for `OWN_TASKS`; all others are as in version 1
-OWN_TASKS = {"multilabel": "lists of labels", "regress": "real-valued targets"}
-OPENING = struct.Struct("<16sq")  # the signature and the version
-CLOSING = struct.Struct("<qqqQ")  # the counts of features, pieces and header bytes; their checksum
 _MOST_SPANS = 16
 
 
@@ -45,17 +42,28 @@ class Store:
     def __init__(self, file: File) -> None:
         self.file = file
         try:
-            self._read_index()
+            self.ids, self.directory, self.tag_counts, self.header = read_index(file)
         except DataError:
             raise
-        except (KeyError, TypeError, ValueError) as error:
+        except ValueError as error:
             raise self.damaged() from error
+        self.spellings: list[str] = self.header["spellings"]
+        self.width: int = self.header["width"]
+        self.has_qids: bool = self.header["qids"]
+        self.task: str | None = self.header.get("task")
+        rows, weights, *figures = self.header["tally"]
+        self.tally = Tally(np.array(rows, float), np.array(weights, float), *map(float, figures))
         self._checked = np.zeros(len(self.directory), bool)
 
     @classmethod
     def open(cls, path: str, disk: Disk) -> "Store":
         """Open a store that was kept, unless its sources have changed."""
         store = cls(File(Path(path).open("rb", buffering=0), path, disk))  # noqa: SIM115
+        try:
+            headers.check(store.header, {"sources": provenance.FORM, "format": dict})
+            TextFormat(**store.header["format"])
+        except (TypeError, ValueError) as error:
+            raise store.damaged() from error
         if change := provenance.change(store.header["sources"]):
             raise DataError(f"the store {path} is stale: {change}; run `margrave split` again")
         return store
@@ -98,10 +106,8 @@ class Store:
             labels, weights, order = self._gather(numbers, *span, buffer)
             if report:
                 report(*(int(self.directory["size"][:end].sum()) for end in (numbers.stop, None)))
-            step = -(
-                -len(order)
-                // (1 + 8 * (buffer.rows.values.size + tag_count(labels)) // chunk_bytes)
-            )
+            parts = 1 + 8 * (buffer.rows.values.size + tag_count(labels)) // chunk_bytes
+            step = -(-len(order) // parts)
             while len(order):
                 chosen, order = np.split(order, [notes.alike(first, step)])
                 own = cast(SparseRows, take_rows(buffer.rows, chosen))
@@ -128,7 +134,9 @@ class Store:
 
     def _note_reader(self, qids: bool, comments: bool) -> NoteReader:
         """Without qids each source may be a query, so whoever asks for them gets the sources."""
-        table = self._checked_bytes(*self._notes) if qids or comments else b""
+        table = self._checked_bytes(*self.header["notes"]) if qids or comments else b""
+        if not is_sound_table(table, int(self.directory["rows"].sum())):
+            raise self.damaged()
         return NoteReader(table, self._read_note, qids and self.has_qids, comments)
 
     def _read_note(self, note: Note) -> tuple[np.ndarray, np.ndarray]:
@@ -139,10 +147,10 @@ class Store:
             raise self.damaged() from error
 
     def _checked_bytes(self, at: int, size: int, expected: int) -> memoryview:
-        within = 0 <= size <= os.fstat(self.file.descriptor).st_size - at
-        if not within or checksum(content := self._bytes(at, at + size)) != expected:
-            raise self.damaged()
-        return content
+        try:
+            return checked_bytes(self.file, at, size, expected)
+        except ValueError as error:
+            raise self.damaged() from error
 
     def _gather(
         self, numbers: range, first: int, end: int, buffer: RowBuffer
@@ -161,9 +169,11 @@ class Store:
                 [take_labels(each, kept) for each in (piece.labels, weights, piece.places)]
             )
         labels, weights, places = map(join_labels, zip(*columns, strict=True))
-        order = np.zeros(len(places), np.uint32)
-        order.put(places - first, np.arange(len(places)), mode="clip")
-        return labels, None if piece.weights is None else weights, order
+        order = np.full(end - first, len(places), np.uint32)
+        order[places - first] = np.arange(len(places))
+        if len(places) != len(order) or order.max() == len(places):  # each place must come once
+            raise self.damaged()
+        return labels, weights if self.directory["weighted"][numbers].any() else None, order
 
     def _in_id_order(self, rows: Rows) -> SparseRows:
         """A dense piece holds zeros, and its columns go by number."""
@@ -172,51 +182,6 @@ class Store:
         by_id = np.argsort(self.ids[: rows.values.shape[1]]).astype(np.uint32)
         rows = nonzeros(DenseRows(rows.values.take(by_id, axis=1)))
         return rows._replace(ids=by_id.take(rows.ids))
-
-    def _read_index(self) -> None:
-        size = os.fstat(self.file.descriptor).st_size
-        end = size - CLOSING.size
-        _, version = OPENING.unpack(self._bytes(0, OPENING.size))
-        if version > VERSION:
-            raise DataError(
-                f"{self.file.name} is a version {version} store and this Margrave reads up to "
-                f"version {VERSION}; upgrade Margrave"
-            )
-        features, pieces, header_size, self.checksum = CLOSING.unpack(self._bytes(end, size))
-        start = end - 4 * features - RECORD.itemsize * pieces - header_size
-        if version < 1 or min(features, pieces - 1, header_size, start - OPENING.size) < 0:
-            raise self.damaged()
-        index = self._bytes(start, end)
-        if checksum(index) != self.checksum:
-            raise self.damaged()
-        self.ids = np.frombuffer(index, "<u4", features)
-        self.directory = np.frombuffer(index, RECORD, pieces, self.ids.nbytes)
-        self.header: dict[str, Any] = json.loads(bytes(index[len(index) - header_size :]))
-        self.spellings: list[str] = self.header["spellings"]
-        self.width: int = self.header["width"]
-        self.has_qids = bool(self.header["qids"])
-        at, table_size, table_checksum = map(int, self.header["notes"])
-        self._notes = at, table_size, table_checksum
-        rows, weights, *figures = self.header["tally"]
-        self.tally = Tally(np.array(rows), np.array(weights), *figures)
-        self.task: str | None = self.header.get("task")
-        self.tag_counts = np.array([self.record(number).tags for number in range(pieces)])
-        most_tags = size * (self.task == "multilabel")
-        if self.task not in (None, *OWN_TASKS):
-            raise self.damaged()
-        if not 0 <= self.tag_counts.min() <= self.tag_counts.max() <= most_tags:
-            raise self.damaged()
-        for record in map(self.record, range(pieces)):
-            whole = record.size == record.size_of() and 0 < record.at <= start - record.size
-            if not whole or min(record.rows - 1, record.entries, features - record.features) < 0:
-                raise self.damaged()
-
-    def _bytes(self, start: int, stop: int) -> memoryview:
-        if start < 0:
-            raise self.damaged()
-        content = np.empty(stop - start, np.uint8)
-        self.file.read(start, content)
-        return content.data
 
     def damaged(self) -> DataError:
         return DataError(f"the store {self.file.name} is damaged or cut off; split the data again")

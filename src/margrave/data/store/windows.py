@@ -63,7 +63,7 @@ class PieceCache:
             self.store.file.read(record.at, content)
         words, weights, tags = record.split(content, 3)
         labels = decode_labels(words, tags, self.store.task)
-        if not are_sound(labels, len(self.store.spellings)):  # no checksum covers a part of a piece
+        if not are_sound(labels, weights, len(self.store.spellings)):  # a part has no checksum
             raise self.store.damaged()
         return labels, weights if record.weighted else None
 

@@ -12,9 +12,9 @@ from margrave.data.budget import ROW_BYTES, RUN_PIECES
 from margrave.data.buffer import RowBuffer, entry_count, looks_dense, row_range
 from margrave.data.chunks import Chunk
 from margrave.data.disk import bytes_of
+from margrave.data.store.index import CLOSING, OPENING, OWN_TASKS, VERSION
 from margrave.data.store.notes import NOTE, Note, encode_note
 from margrave.data.store.piece import RECORD, SIGNATURE, Piece, Record
-from margrave.data.store.reader import CLOSING, OPENING, OWN_TASKS, VERSION
 from margrave.data.survey import sample_moments
 from margrave.data.tags import Labels, join_labels, label_range, tag_count, take_labels
 from margrave.data.weighting import Tally
@@ -53,35 +53,36 @@ class StoreWriter:
 
     def add(self, chunk: Chunk, features: int) -> None:
         """Add rows. `features` have been numbered so far."""
-        self._features, start, offsets = features, 0, chunk.rows.offsets
+        self._features, start = features, 0
         labels = chunk.labels if not self._task else chunk.given
         labels = np.asarray(labels, np.float32) if self._task == "regress" else labels
         self._add_note(chunk)
         while start < len(chunk):
-            run = self._run
-            room = (
-                self._run_bytes - 8 * (run.rows.values.size + self._tags) - ROW_BYTES * run.length
-            )
-            ahead = slice(start + 1, start + 1 + max(room, 0) // ROW_BYTES)
-            ends = offsets[ahead] - offsets[start]
-            costs = 8 * ends + ROW_BYTES * np.arange(1, len(ends) + 1)
-            if chunk.tags:
-                costs += 8 * (chunk.tags.offsets[ahead] - chunk.tags.offsets[start])
-            count = int(np.searchsorted(costs, room, "right"))
-            if not count and run.length:
+            count, filled = self._fitting(chunk, start), self._run.length
+            if not count and filled:
                 self._flush()
                 continue
             if not count:  # one row is longer than a run
-                count, self._run = (
-                    1,
-                    RowBuffer(len(self._weights), max(int(ends[0]), self._run_bytes // 8)),
-                )
-            given, taken = slice(start, start + count), slice(run.length, run.length + count)
-            self._labels.append(label_range(labels, given.start, given.stop))
+                count, entries = 1, int(chunk.rows.offsets[start + 1] - chunk.rows.offsets[start])
+                self._run = RowBuffer(len(self._weights), max(entries, self._run_bytes // 8))
+            stop = start + count
+            self._labels.append(label_range(labels, start, stop))
             self._tags += tag_count(self._labels[-1])
-            self._weights[taken] = 1 if chunk.weights is None else chunk.weights[given]
-            self._run.append(row_range(chunk.rows, given.start, given.stop))
-            start += count
+            weights = 1 if chunk.weights is None else chunk.weights[start:stop]
+            self._weights[filled : filled + count] = weights
+            self._run.append(row_range(chunk.rows, start, stop))
+            start = stop
+
+    def _fitting(self, chunk: Chunk, start: int) -> int:
+        """How many rows from `start` on the run has room for."""
+        used = 8 * (self._run.rows.values.size + self._tags) + ROW_BYTES * self._run.length
+        room, offsets = self._run_bytes - used, chunk.rows.offsets
+        ahead = slice(start + 1, start + 1 + max(room, 0) // ROW_BYTES)
+        ends = offsets[ahead] - offsets[start]
+        costs = 8 * ends + ROW_BYTES * np.arange(1, len(ends) + 1)
+        if chunk.tags:
+            costs += 8 * (chunk.tags.offsets[ahead] - chunk.tags.offsets[start])
+        return int(np.searchsorted(costs, room, "right"))
 
     def finish(self, ids: np.ndarray, header: dict[str, Any]) -> None:
         """Write the index: the id of each feature, the directory and the header."""

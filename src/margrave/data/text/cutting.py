@@ -68,9 +68,7 @@ class Cutter:
             if len(unfinished) > MAX_LINE_BYTES:
                 raise LineTooLong(f"the line is longer than the limit, {MAX_LINE_BYTES >> 20} MiB")
             room = min(max(self._piece_bytes, 2 * len(unfinished)), MAX_LINE_BYTES + 2)
-            text = self._buffer(room)
-            text[: len(unfinished)] = unfinished
-            filled = len(unfinished)
+            filled, text = len(unfinished), self._buffer(unfinished, room)
             filled += stream.fill(memoryview(text)[filled:room], self._stopped)
             mid_line = filled > 0 and text[filled - 1] not in b"\r\n"
             if stream.ended and not (mid_line and stream.was_cut_off(self._stopped)):
@@ -79,14 +77,20 @@ class Cutter:
                 return
             # A carriage return in the last place may be the first half of CRLF.
             size = text.rfind(b"\n", 0, filled) + 1 or text.rfind(b"\r", 0, max(filled - 1, 0)) + 1
-            unfinished = text[size:filled]
             if size:
+                unfinished = text[size:filled]
                 text[size : size + len(PADDING)] = PADDING
                 yield text, size, False
+            else:
+                del text[filled:]
+                unfinished = text
         if size := unfinished.rfind(b"\r") + 1:  # whole lines, held back in case of CRLF
             yield unfinished[:size] + PADDING, size, False
 
-    def _buffer(self, room: int) -> bytearray:
+    def _buffer(self, start: bytearray, room: int) -> bytearray:
+        """Room that opens with `start`. A long line grows in place, so it is never held twice."""
         if room == self._piece_bytes and self._spare:
+            self._spare[-1][: len(start)] = start
             return self._spare.pop()
-        return bytearray(room + 1 + len(PADDING))
+        start += bytes(room + 1 + len(PADDING) - len(start))
+        return start

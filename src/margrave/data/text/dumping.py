@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -81,16 +82,14 @@ def dump_svmlight(
 @contextmanager
 def _output(path: PathLike) -> Iterator[Any]:
     with atomic_output(path) as stream:
-        codec = CODECS.get(suffixes(os.fspath(path))[1])
-        if codec == "gzip":  # which would otherwise record the time and the draft's name
+        ending = suffixes(os.fspath(path))[1]
+        if ending == ".gz":  # which would otherwise record the time and the draft's name
             from gzip import GzipFile
 
             with GzipFile("", "wb", 6, stream, mtime=0) as packed:
                 yield packed
-        elif codec:
-            from fsspec.compression import compr
-
-            with compr[codec](stream, mode="wb") as packed:
+        elif ending:
+            with import_module(CODECS[ending]).open(stream, "wb") as packed:
                 yield packed
         else:
             yield stream

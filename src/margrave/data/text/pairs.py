@@ -1,7 +1,10 @@
 """Reading numbers and `id:value` pairs in kernels: a quick way if usual, a sure way for all.
 
+Both give the float32 that rounding the nearest float64 gives, as C's `(float) strtod` does.
 Text must be padded, since the quick way loads whole words and vectors past a pair's end.
 """
+
+import math
 
 import numpy as np
 
@@ -16,11 +19,25 @@ LOWER_CASE = 0x20  # the bit that tells the cases of a letter apart
 
 MAX_ID = 2**32 - 1
 FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # the least number that rounds to infinity
-POWERS_OF_TEN = np.array([float(10**power) for power in range(81)])
+MOST_POWER = 80  # beyond it every mantissa gives float32's zero or its infinity
 # Keeps the digit values of a word's first n characters.
 DIGIT_MASKS = np.array([int.from_bytes(b"\x0f" * n, "little") for n in range(9)], dtype=np.uint64)
 WINDOW = 32  # the bytes that `range_mask` looks at
 BEYOND_WINDOW = np.uint64(0xFFFFFFFF << WINDOW)
+HEAD_BITS = 26  # of a float64, so that the product of two heads is exact
+SPARE_BITS = 29  # that a float64 has beyond a float32
+
+
+def _split_power(power: int) -> tuple[float, float]:
+    """10^power as a head and the rest, which together hold 79 bits of it."""
+    above, below = 10 ** max(power, 0), 10 ** max(-power, 0)
+    fraction, exponent = math.frexp(above / below)
+    head = math.ldexp(int(fraction * 2**HEAD_BITS), exponent - HEAD_BITS)
+    head_above, head_below = head.as_integer_ratio()
+    return head, (above * head_below - head_above * below) / (below * head_below)
+
+
+POWERS_OF_TEN = np.array([_split_power(power) for power in range(-MOST_POWER, MOST_POWER + 1)])
 
 
 @inline
@@ -66,6 +83,23 @@ def run_length(breaks: np.uint64, start: int) -> int:
 
 
 @inline
+def _times_power_of_ten(mantissa: int, power: int) -> float:
+    """The nearest float64. The heads' product is exact, and the rest is 2^25 times smaller."""
+    place = np.uint64(min(max(power, -MOST_POWER), MOST_POWER) + MOST_POWER)
+    power_head, power_rest = POWERS_OF_TEN[place, 0], POWERS_OF_TEN[place, 1]
+    head = np.int64(np.float64(mantissa).view(np.int64) & (-1 << 53 - HEAD_BITS)).view(np.float64)
+    rest = (mantissa - int(head)) * power_head + mantissa * power_rest
+    return float(head * power_head + rest)
+
+
+@inline
+def _is_near_tie(value: float) -> bool:
+    """Whether an error of eight ulps could round a float64 to another float32."""
+    past_tie = np.float64(value).view(np.int64) + 8 - (1 << SPARE_BITS - 1)
+    return bool(past_tie & ((1 << SPARE_BITS) - 1) <= 16)
+
+
+@inline
 def _quick_value(text: np.ndarray, at: int, colon: int, breaks: np.uint64) -> tuple[int, float]:
     """The length of the token at `at` and the number after its colon, or 0 for an unusual one."""
     length = run_length(range_mask(text, at, 0, SPACE) | BEYOND_WINDOW, 0)
@@ -86,11 +120,13 @@ def _quick_value(text: np.ndarray, at: int, colon: int, breaks: np.uint64) -> tu
     first = at + after_point
     units = byte_at(text, at + start) - ZERO if whole == 1 else _integer(text, at + start, whole)
     scaled = float(units * 100000000 + _decimals(text, first, decimals))
-    if decimals > 8:
-        scaled += 1e-8 * _decimals(text, first + 8, decimals - 8)
-        if decimals > 16:
-            scaled += 1e-16 * _decimals(text, first + 16, decimals - 16)
-    return length, scaled / (1e8 - 2e8 * negative)
+    if decimals <= 8:
+        return length, scaled / (1e8 - 2e8 * negative)
+    scaled += 1e-8 * _decimals(text, first + 8, decimals - 8)
+    if decimals > 16:
+        scaled += 1e-16 * _decimals(text, first + 16, decimals - 16)
+    value = scaled * (1e-8 - 2e-8 * negative)
+    return (0 if _is_near_tie(value) else length), value
 
 
 @inline
@@ -132,7 +168,7 @@ def _unsigned_decimal(text: np.ndarray, at: int) -> tuple[int, int, int]:
     while True:
         byte = byte_at(text, at)
         if is_digit(byte):
-            if mantissa < 100000000000000000:  # later digits cannot matter to a float32
+            if mantissa < 100000000000000000:  # 18 digits tell all float64s apart
                 mantissa = 10 * mantissa + byte - ZERO
                 power -= pointed
             else:
@@ -163,9 +199,7 @@ def any_number(text: np.ndarray, at: int, fortran: bool) -> tuple[int, float]:
         if stop == digits:
             return 0, 0.0
         power += exponent_sign * exponent
-    # Past the table's end every mantissa gives float32's zero or its infinity.
-    scale = POWERS_OF_TEN[np.uint64(min(abs(power), len(POWERS_OF_TEN) - 1))]
-    value = mantissa * scale if power > 0 else mantissa / scale
+    value = _times_power_of_ten(mantissa, power)
     return (stop if value < FLOAT32_OVERFLOW else 0), sign * value
 
 

@@ -1,7 +1,7 @@
 """The kernels that turn a piece of SVMlight text into rows.
 
 A line is `label [qid:G] id:value ... [# comment]` and ends with LF, CRLF or CR. On bad input the
-scan stops and reports where; `svmlight_faults` puts the cause into words.
+scan stops and reports where; `faults` puts the cause into words.
 """
 
 import numpy as np

@@ -70,8 +70,11 @@ def _clear(groups: Groups, present: int) -> None:
 
 
 @kernel
-def crossed_sizes(source: Crossing, groups: Groups, sizes: np.ndarray) -> None:
-    """The features and products of each row, before those that collide are summed."""
+def crossed_sizes(source: Crossing, groups: Groups, sizes: np.ndarray, met: np.ndarray) -> None:
+    """The features and products of each row, before those that collide are summed.
+
+    `met` is marked at each pair of letters that a row has.
+    """
     for row in range(len(sizes)):
         present, size = _count_groups(source, row, groups), 0
         for one in range(present):
@@ -80,6 +83,8 @@ def crossed_sizes(source: Crossing, groups: Groups, sizes: np.ndarray) -> None:
             size += count
             for other in range(present):
                 second = groups.letters[other]
+                if not met[first, second]:  # threads share it, so it is seldom written
+                    met[first, second] = 1
                 if source.pairs[first, second]:
                     size += (
                         count * (count + 1) // 2 if one == other else count * groups.sizes[second]

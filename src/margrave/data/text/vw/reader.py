@@ -1,5 +1,6 @@
 """Reading Vowpal Wabbit's text format as a stream of chunks of hashed features."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -45,9 +46,21 @@ class VwReader(TextReader):
             raise OptionError("Vowpal Wabbit's format has no qids; give queries as SVMlight text")
         if self._wanted.qids:
             self.has_qids = False
-        self._bits = bits
-        self._pairs = pair_table(interactions)
-        self._crosses = bool(self._pairs.any())
+        self._bits, self._interactions = bits, tuple(interactions)
+        self._pairs = pair_table(self._interactions)
+        self._crosses = bool(self._interactions)
+        self._met = np.zeros_like(self._pairs)
+        self._learning = self._wanted.labels and not options.get("any_labels")
+
+    def __iter__(self) -> Iterator[Chunk]:
+        yield from super().__iter__()
+        for pair in self._interactions if self._learning else ():  # new rows may lack any
+            if not (pair_table([pair]) & self._met).any():
+                logging.getLogger("margrave").warning(
+                    "Warning: --interactions %r adds nothing, as no row has both namespaces; "
+                    "each is named by its first character",
+                    pair,
+                )
 
     def _parse(self, piece: Piece) -> ParsedPiece:
         text, facts, rows = parsed.survey(piece, b" \t")
@@ -72,7 +85,7 @@ class VwReader(TextReader):
         if not self._crosses:
             return ParsedPiece(chunk, labels, lines)
         source, starts = Crossing(chunk.rows, letters, self._pairs), heads.labels.starts
-        growth = partial(self._crossing_jobs, source, _sizes(source, starts), starts)
+        growth = partial(self._crossing_jobs, source, _sizes(source, starts, self._met), starts)
         return ParsedPiece(chunk, labels, lines, growth=growth)
 
     def _crossing_jobs(
@@ -108,9 +121,9 @@ def _refuse_costs(labels: Column) -> None:
             raise BadText(cause, start)
 
 
-def _sizes(source: Crossing, starts: np.ndarray) -> np.ndarray:
+def _sizes(source: Crossing, starts: np.ndarray, met: np.ndarray) -> np.ndarray:
     sizes = np.empty(source.rows.size(), dtype=np.int64)
-    crossed_sizes(source, new_groups(), sizes)
+    crossed_sizes(source, new_groups(), sizes, met)
     if len(too_large := np.flatnonzero(sizes > MAX_CROSSED_FEATURES)):
         raise BadText(
             f"the interactions give this row {sizes[too_large[0]]:,} features, beyond the limit "

@@ -1,7 +1,7 @@
 """The kernel that turns a piece of Vowpal Wabbit text into rows of hashed features.
 
 A line is `[label [importance [initial]]] [tag]|namespace[:scale] name[:value] ... |namespace ...`.
-On bad input the scan stops and reports where; `vw_faults` puts the cause into words.
+On bad input the scan stops and reports where; `faults` puts the cause into words.
 """
 
 from typing import NamedTuple
@@ -200,7 +200,7 @@ def scan_rows(
     """Fill `rows`, `heads` and the width. Returns the rows, or a fault.
 
     If `letters` has room, it gets the first byte of each entry's namespace, and entries are left
-    as they come, for `vw_cross` to finish.
+    as they come, for `cross` to finish.
     """
     row, count, width = 0, 0, 0
     rows.offsets[0] = at = 0
