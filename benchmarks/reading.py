@@ -24,7 +24,7 @@ from margrave.data.text.formats import detect, open_reader
 from . import report
 from .machine import memory_bandwidth
 from .timing import interleave
-from .workspace import CORES, ROOT, Workspace, peer_variables
+from .workspace import CORES, ROOT, Workspace, log, peer_variables
 
 TARGET = 2
 PACKERS = {".gz": "gzip", ".zst": "zstd", ".xz": "xz", ".bz2": "bzip2"}  # programs
@@ -130,11 +130,14 @@ def by_command(path: Path, shape: Shape, store: Path) -> Timing:
 
 
 def peers(space: Workspace, path: Path) -> dict[str, Callable[[], Timing]]:
-    names = ["vowpalwabbit"] if path.suffix == ".vw" else ["svmloader", "scikit-learn"]
-    return {
-        name: partial(process, space.python(name), "-m", "benchmarks.peers.load", name, path)
-        for name in names
-    }
+    def peer(name: str, module: str, *words: str) -> Callable[[], Timing]:
+        return partial(
+            process, space.python(name), "-m", f"benchmarks.peers.{module}", *words, path
+        )
+
+    if path.suffix == ".vw":
+        return {"Vowpal Wabbit": peer("vowpalwabbit", "parse_vw")}
+    return {name: peer(name, "load", name) for name in ("svmloader", "scikit-learn")}
 
 
 def line(space: Workspace, shape: Shape, bandwidth: float, budget: float) -> list[str]:
@@ -142,6 +145,7 @@ def line(space: Workspace, shape: Shape, bandwidth: float, budget: float) -> lis
     rivals, packed = peers(space, path), path.suffix in PACKERS
     ours = {"python": partial(in_python, path, shape)}
     ours["command"] = partial(by_command, path, shape, store)
+    log(shape.title)
     ours["python"]()  # loads the kernels, and brings the file into the page cache
     runs = interleave(
         ours | rivals | ({"unpack": partial(unpacking, path)} if packed else {}), budget
@@ -171,6 +175,9 @@ def line(space: Workspace, shape: Shape, bandwidth: float, budget: float) -> lis
 
 def measure(space: Workspace, names: list[str], budget: float) -> str:
     shapes = [SHAPES[name] for name in names]
+    for ending in ".svm", ".vw":  # compiles what the command needs
+        few = SHAPES["tiny"]._replace(ending=ending)
+        margrave.split(text_file(space, few), space.output("reading.store"))
     bandwidths = {threads: memory_bandwidth(threads) for threads in (1, CORES)}
     lines = [line(space, shape, bandwidths[shape.threads], budget) for shape in shapes]
     rates = " and ".join(f"{rate / 1e9:.1f}" for rate in bandwidths.values())

@@ -222,23 +222,27 @@ def test_forged_models(tmp_path, source):
                 model.export(tmp_path / "again", "liblinear", shift=True, number_labels=True)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_forged_checkpoints(tmp_path):
     options = {"solver": "dual", "tol": 1e-6, "threads": 1, "memory": "256M"}
     best = margrave.train(FIXTURES / "classes.svm", **options).certificate.objective
     for chance in trials(20, "checkpoint"):
         folder = shutil.copytree(FIXTURES / "version-1-checkpoint", tmp_path, dirs_exist_ok=True)
-        if chance.random() < 0.5:
+        (state,), kind = folder.glob("*.state"), chance.choice(["run", "bytes", "numbers"])
+        if kind == "run":
             run = json.loads((folder / "margrave-run.json").read_text())
             change = change_a_value(run, chance)
             (folder / "margrave-run.json").write_text(json.dumps(run))
         else:
-            (state,) = folder.glob("*.state")
-            content = bytearray(state.read_bytes())
+            unpack, pack = (zstd.decompress, zstd.compress) if kind == "numbers" else (bytes, bytes)
+            content = bytearray(unpack(state.read_bytes()))
             change = change_a_word(content, 0, len(content), chance)
-            state.write_bytes(content)
+            state.write_bytes(pack(content))
         with refused_at_worst(change):
             model = margrave.train(FIXTURES / "classes.svm", checkpoint=folder, **options)
-            assert model.certificate.objective == pytest.approx(best, rel=1e-5)
+            assert np.isfinite(model.weights).all()
+            # Numbers that could be a solver's own are taken on trust.
+            assert kind == "numbers" or model.certificate.objective == pytest.approx(best, rel=1e-5)
         shutil.rmtree(folder)
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import subprocess
 import sys
 
@@ -118,10 +119,8 @@ def test_the_plain_rule_learns_what_vowpal_wabbit_does(cli, crossed, tmp_path):
 def test_an_interaction_that_no_row_has_is_reported(tmp_path, caplog):
     (rows := tmp_path / "rows.vw").write_text("1 |user a |ad b\n-1 |user c\n1 |site d\n")
     model = margrave.train(rows, interactions=["ua", "au", "us", "Ua", "s:"])
-    assert [record.args for record in caplog.records if record.args and "adds" in record.msg] == [
-        ("Ua",),
-        ("us",),
-    ]
+    assert re.findall("'(..)' adds nothing", caplog.text) == ["Ua", "us"]
     caplog.clear()
-    model.evaluate(rows)
+    (new := tmp_path / "new.vw").write_text("|user a\n")
+    model.predict(new)
     assert "adds nothing" not in caplog.text

@@ -21,6 +21,7 @@ from margrave.data.headers import COUNT
 from margrave.errors import ModelError
 from margrave.files import PathLike, atomic_output
 from margrave.kernels.memory import release_pages
+from margrave.options import TASKS
 
 FORMAT = "margrave-model"
 VERSION = 1
@@ -31,7 +32,6 @@ MAX_HEADER_BYTES = 256 << 20
 _SURELY_FITS = 1 << 28  # bytes of parts
 _LABEL_TYPES = re.compile(r"str|object|bool|u?int(8|16|32|64)|float(16|32|64|96|128)")
 _HEADER_FORM = {
-    "task?": str,
     "classes": {
         "names": [str],
         "values": [lambda value: isinstance(value, str) or abs(value) < math.inf],
@@ -39,7 +39,13 @@ _HEADER_FORM = {
     },
     "width": COUNT,
     "options": {"solver_type?": str, "label_order?": [COUNT]},
-    "certificate?": {"solver": str, "rows": COUNT, "passes": COUNT, "converged?": bool},
+    "certificate?": {
+        "solver": str,
+        "rows": COUNT,
+        "passes": COUNT,
+        "converged?": bool,
+        "figures?": lambda figures: all(x is None or x < math.inf for x in dict.values(figures)),
+    },
     "crosses?": {"bits": COUNT, "bias": bool},
 }
 
@@ -81,7 +87,8 @@ def read(path: PathLike, wanted: Callable[[str], bool]) -> Contents:
                 header, parts = _read_archive(path, stream, wanted)
             else:
                 header, parts = _read_text(path, start, file)
-        _check_values(header, parts)
+        if header.get("task", "classify") in TASKS:  # any other asks for an upgrade
+            _check_values(header, parts)
     except (ModelError, MemoryError):
         raise
     except Exception as error:  # zipfile and NumPy report damage with a dozen exception types

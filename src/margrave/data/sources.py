@@ -79,7 +79,7 @@ class Stream:
     def __init__(self, source: str, prompt: bool = False) -> None:
         self.ended = False
         self._source = source
-        self._delivered = 0
+        self._delivered, self._stored_size = 0, stored_size(source)
         self._stored_position: Callable[[], int] | None = None
         codec = CODECS.get(suffixes(source)[1])
         prompt = prompt and not codec and not _is_url(source)
@@ -89,7 +89,7 @@ class Stream:
                 self._file = source.narrowed(self._file)
             self._prompt = prompt and not self._file.seekable()
             if codec:
-                if stored_size(source) is not None:
+                if self._stored_size is not None:
                     self._stored_position = self._file.tell
                 self._file = opened.enter_context(_unpacking(codec, self._file))
             self._opened = opened.pop_all()
@@ -104,6 +104,12 @@ class Stream:
     def position(self) -> int:
         """How far reading has come, in the bytes that `stored_size` counts where it can."""
         return self._stored_position() if self._stored_position else self._delivered
+
+    @property
+    def unread(self) -> int:
+        """The most bytes that a plain local file still holds, unless it grows; 0 for any other."""
+        plain = self._stored_size and not self._stored_position
+        return max((self._stored_size or 0) - self._delivered, 0) if plain else 0
 
     def fill(self, buffer: memoryview, stopped: Callable[[], bool] = lambda: False) -> int:
         """Read into `buffer` and return the count, which falls short only at the end.

@@ -29,7 +29,7 @@ _HEADER_FORM = {
     "qids": bool,
     "notes": [range(2**64)],
     "tally": list,
-    "largest": amount,
+    "largest": lambda value: amount(value) and value < 2**128,
     "moments": [amount],
 }
 

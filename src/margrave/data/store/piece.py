@@ -115,11 +115,11 @@ class Piece(NamedTuple):
                 section[:] = array
         return content
 
-    def is_sound(self, record: Record, spellings: int) -> bool:
+    def is_sound(self, record: Record, spellings: int, largest: float) -> bool:
         """Whether kernels, which check nothing, can be given these rows."""
         if not are_sound(self.labels, self.weights, spellings):
             return False
-        if not np.isfinite(largest_magnitude(self.rows.values)):
+        if not largest_magnitude(self.rows.values) <= largest:
             return False
         if isinstance(self.rows, DenseRows):
             return True

@@ -90,7 +90,8 @@ class Store:
         if checksum(content.data) != record.checksum:
             raise self.damaged()
         if not self._checked[number]:
-            if not self.decode(number, content).is_sound(record, len(self.spellings)):
+            piece = self.decode(number, content)
+            if not piece.is_sound(record, len(self.spellings), self.header["largest"]):
                 raise self.damaged()
             self._checked[number] = True
         return content

@@ -68,6 +68,8 @@ class Cutter:
             if len(unfinished) > MAX_LINE_BYTES:
                 raise LineTooLong(f"the line is longer than the limit, {MAX_LINE_BYTES >> 20} MiB")
             room = min(max(self._piece_bytes, 2 * len(unfinished)), MAX_LINE_BYTES + 2)
+            if unread := stream.unread:  # a small file is read sooner than a piece is cleared
+                room = min(room, len(unfinished) + unread + 1)
             filled, text = len(unfinished), self._buffer(unfinished, room)
             filled += stream.fill(memoryview(text)[filled:room], self._stopped)
             mid_line = filled > 0 and text[filled - 1] not in b"\r\n"

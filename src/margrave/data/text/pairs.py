@@ -175,6 +175,9 @@ def _unsigned_decimal(text: np.ndarray, at: int) -> tuple[int, int, int]:
                 power += 1 - pointed
         elif byte == POINT and not pointed:
             pointed = 1
+            while mantissa < 10**10 and run_length(~range_mask(text, at + 1, ZERO, NINE), 0) >= 8:
+                mantissa = 10**8 * mantissa + int(_decimals(text, at + 1, 8))
+                at, power = at + 8, power - 8
         else:
             return (at if at - start > pointed else 0), mantissa, power
         at += 1

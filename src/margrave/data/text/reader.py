@@ -123,16 +123,16 @@ class TextReader(ABC):
                 closing(cutter.pieces()) as pieces,
             ):
                 jobs = (partial(self._try_parse, piece) for piece in pieces)
-                for piece, result in self._run(jobs, None if self._prompt else pool):
+                small = self.total_bytes is not None and self.total_bytes < self._chunk_bytes
+                for piece, result in self._run(jobs, None if self._prompt or small else pool):
                     if self._on_progress:
                         self._on_progress(piece.progress, self.total_bytes)
                     for chunk in self._chunks(piece, result, pool):
                         rows[piece.source] += len(chunk)
                         yield chunk
                     cutter.recycle(piece)
-                    name = display_name(self.sources[piece.source])
-                    if piece.last and not rows[piece.source] and not isinstance(name, Excerpt):
-                        raise DataError(f"{name}: the file is empty; it holds no rows")
+                    if piece.last and not rows[piece.source]:
+                        _refuse_empty(self.sources[piece.source])
             self._spellings.refuse_real_values(rows.total())
         except LineTooLong as error:
             raise DataError(f"{self._place(cutter.source, 1)}: {error}") from None
@@ -242,6 +242,11 @@ class TextReader(ABC):
     def _place(self, source: int, line_in_piece: int) -> str:
         line = self._lines_done[source] + line_in_piece
         return f"{display_name(self.sources[source])}, line {line}"
+
+
+def _refuse_empty(source: str) -> None:
+    if not isinstance(source, Excerpt):
+        raise DataError(f"{display_name(source)}: the file is empty; it holds no rows")
 
 
 def _refuse_table(first: Piece) -> None:

@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from margrave.data.chunks import Chunk
-from margrave.data.sources import Paths
+from margrave.data.sources import Paths, display_name
 from margrave.data.tags import label_range
 from margrave.data.text import parsed
 from margrave.data.text.cutting import Piece
@@ -50,17 +50,12 @@ class VwReader(TextReader):
         self._pairs = pair_table(self._interactions)
         self._crosses = bool(self._interactions)
         self._met = np.zeros_like(self._pairs)
-        self._learning = self._wanted.labels and not options.get("any_labels")
 
     def __iter__(self) -> Iterator[Chunk]:
         yield from super().__iter__()
-        for pair in self._interactions if self._learning else ():  # new rows may lack any
+        for pair in self._interactions if self._wanted.labels else ():  # new rows may lack any
             if not (pair_table([pair]) & self._met).any():
-                logging.getLogger("margrave").warning(
-                    "Warning: --interactions %r adds nothing, as no row has both namespaces; "
-                    "each is named by its first character",
-                    pair,
-                )
+                _warn_once(pair, display_name(self.sources[0]) + " etc." * (len(self.sources) > 1))
 
     def _parse(self, piece: Piece) -> ParsedPiece:
         text, facts, rows = parsed.survey(piece, b" \t")
@@ -113,6 +108,14 @@ class VwReader(TextReader):
         chunk.weights = None if plain.weights is None else plain.weights[part].copy()
         chunk.comments = None if plain.comments is None else plain.comments[part].copy()
         return chunk
+
+
+@cache  # validation data is read in every pass
+def _warn_once(pair: str, data: str) -> None:
+    logging.getLogger("margrave").warning(
+        f"Warning: --interactions {pair!r} adds nothing, as no row of {data} has both namespaces; "
+        "each is named by its first character"
+    )
 
 
 def _refuse_costs(labels: Column) -> None:
