@@ -26,6 +26,7 @@ CODECS = {  # the module that opens each kind of archive
     **dict.fromkeys((".zst", ".zstd"), _ZSTD),
 }
 POLL_SECONDS = 0.05  # how soon a wait on a silent pipe notices a request to stop
+_STEP = 1 << 20  # bytes at a time, since decompressors copy what they give
 
 
 class Excerpt(str):
@@ -131,7 +132,7 @@ class Stream:
         # `readinto` would wait on a stalled pipe without handling a signal that has already come.
         plain = isinstance(self._file, io.BufferedReader)
         filled, read = 0, self._file.readinto1 if plain else self._file.readinto
-        while filled < len(buffer) and (count := read(buffer[filled:])):
+        while filled < len(buffer) and (count := read(buffer[filled : filled + _STEP])):
             filled += count
         self.ended = filled < len(buffer)
         return filled

@@ -56,7 +56,7 @@ def read_index(file: File) -> Index:
     content = checked_bytes(file, end - size, size, expected)
     ids = np.frombuffer(content, "<u4", features)
     directory = np.frombuffer(content, RECORD, pieces, ids.nbytes)
-    header = {"blocks": None} | _checked_header(bytes(content[size - header_size :]))
+    header = _checked_header(bytes(content[size - header_size :]))
     _check_ids(ids, header["width"])
     _check_directory(directory, features, end - size)
     tag_counts = np.array([Record(*record.item()).tags for record in directory])
@@ -84,7 +84,7 @@ def _checked_header(text: bytes) -> dict[str, Any]:
     header = headers.parse(text)
     headers.check(header, _HEADER_FORM)
     _require(len(header["notes"]) == 3 and len(header["moments"]) == 2, "lists")
-    return dict(header)
+    return {"blocks": None, **header}
 
 
 def _check_ids(ids: np.ndarray, width: int) -> None:
