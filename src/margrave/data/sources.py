@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,8 +19,15 @@ from margrave.errors import DataError
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 STANDARD_INPUT = "-"
-CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".lzma": "xz", ".zst": "zstd", ".zstd": "zstd"}
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+CODECS = {  # the module that opens each kind of archive
+    ".gz": "isal.igzip",
+    ".bz2": "bz2",
+    **dict.fromkeys((".xz", ".lzma"), "lzma"),
+    **dict.fromkeys((".zst", ".zstd"), _ZSTD),
+}
 POLL_SECONDS = 0.05  # how soon a wait on a silent pipe notices a request to stop
+_STEP = 1 << 20  # bytes at a time, since decompressors copy what they give
 
 
 class Excerpt(str):
@@ -79,7 +87,7 @@ class Stream:
     def __init__(self, source: str, prompt: bool = False) -> None:
         self.ended = False
         self._source = source
-        self._delivered = 0
+        self._delivered, self._stored_size = 0, stored_size(source)
         self._stored_position: Callable[[], int] | None = None
         codec = CODECS.get(suffixes(source)[1])
         prompt = prompt and not codec and not _is_url(source)
@@ -89,11 +97,9 @@ class Stream:
                 self._file = source.narrowed(self._file)
             self._prompt = prompt and not self._file.seekable()
             if codec:
-                from fsspec.compression import compr
-
-                if stored_size(source) is not None:
+                if self._stored_size is not None:
                     self._stored_position = self._file.tell
-                self._file = opened.enter_context(compr[codec](self._file, mode="rb"))
+                self._file = opened.enter_context(_unpacking(codec, self._file))
             self._opened = opened.pop_all()
 
     def __enter__(self) -> "Stream":
@@ -106,6 +112,12 @@ class Stream:
     def position(self) -> int:
         """How far reading has come, in the bytes that `stored_size` counts where it can."""
         return self._stored_position() if self._stored_position else self._delivered
+
+    @property
+    def unread(self) -> int:
+        """The most bytes that a plain local file still holds, unless it grows; 0 for any other."""
+        plain = self._stored_size and not self._stored_position
+        return max((self._stored_size or 0) - self._delivered, 0) if plain else 0
 
     def fill(self, buffer: memoryview, stopped: Callable[[], bool] = lambda: False) -> int:
         """Read into `buffer` and return the count, which falls short only at the end.
@@ -127,7 +139,7 @@ class Stream:
         # `readinto` would wait on a stalled pipe without handling a signal that has already come.
         plain = isinstance(self._file, io.BufferedReader)
         filled, read = 0, self._file.readinto1 if plain else self._file.readinto
-        while filled < len(buffer) and (count := read(buffer[filled:])):
+        while filled < len(buffer) and (count := read(buffer[filled : filled + _STEP])):
             filled += count
         self.ended = filled < len(buffer)
         return filled
@@ -183,6 +195,13 @@ def _open_stored(source: str, opened: ExitStack, prompt: bool) -> Any:
     # One streamed request works with every web server; ranges do not.
     options = {"block_size": 0} if source.startswith(("http://", "https://")) else {}
     return opened.enter_context(system.open(path, "rb", **options))
+
+
+def _unpacking(codec: str, file: Any) -> Any:
+    archive = import_module(codec).open(file, "rb")
+    if codec in ("bz2", "lzma"):  # these would take a damaged later member for the archive's end
+        archive._buffer.raw._trailing_error = ()
+    return archive
 
 
 def _open_at_once(path: str, flags: int) -> int:
