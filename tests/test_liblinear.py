@@ -205,7 +205,7 @@ def test_margrave_opens_a_model_however_it_was_saved(cli, text):
         ("-2e-1", "nan", "line 8: 'nan'"),
         ("1.5", "1,5", "line 7: '1,5'"),
         ("1.5", "1e39", "line 7"),
-        ("1.5", "1.5 7", "has 4 weights"),
+        ("1.5", "1.5 7", "has more weights"),
     ],
 )
 def test_damage_is_named(old, new, cause):

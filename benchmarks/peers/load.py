@@ -3,12 +3,15 @@
 Prints the seconds taken and the numbers of rows and non-zeros, or saves the arrays.
 """
 
+import subprocess
 import sys
 import time
 from functools import partial
 from pathlib import Path
 
 from ..arrays import Arrays, write_arrays
+
+UNPACKERS = {".xz": "xz", ".zst": "zstd"}  # for the archives that no peer opens by itself
 
 
 def main(peer: str, source: str, destination: str | None = None) -> None:
@@ -20,7 +23,12 @@ def main(peer: str, source: str, destination: str | None = None) -> None:
         from sklearn.datasets import load_svmlight_file
 
         load = partial(load_svmlight_file, dtype="float32", zero_based=False)
+    if Path(source).stat().st_size < 1 << 20:  # the cost of a first call would show
+        load(source)
     start = time.perf_counter()
+    if program := UNPACKERS.get(Path(source).suffix):
+        unpacker = subprocess.Popen([program, "-dc", source], stdout=subprocess.PIPE)
+        source = f"/dev/fd/{unpacker.stdout.fileno()}"
     X, y = load(source)
     seconds = time.perf_counter() - start
     if destination:

@@ -277,7 +277,7 @@ class Loader:
 
     def _fits(self, size: int, shape: Shape, weighting: Weighting) -> bool:
         size += COLUMN_BYTES * shape.features + self.solver_bytes(shape, len(weighting.classes))
-        return size <= self.budget.spare and shape.rows < 2**32 and self.options.solver != "block"
+        return size <= self.budget.spare and shape.rows < 2**31 and self.options.solver != "block"
 
     def _streamed(self, store: Store, find: FindClasses) -> TrainingSet:
         weighting = self._weigh(*find(), store.tally, int(store.directory["rows"].sum()))

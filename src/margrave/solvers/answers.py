@@ -6,10 +6,12 @@ import numpy as np
 from numpy import uint64
 
 from margrave.data.disk import File
+from margrave.errors import DataError
 from margrave.kernels import simd
 from margrave.kernels.jit import kernel
 from margrave.kernels.memory import aligned_zeros, footprint
 
+MAX_WEIGHTS = 2**34  # 64 GiB; more is a mistake, such as prices taken for classes
 _AHEAD = 12  # features between a prefetch and its use
 
 
@@ -53,6 +55,11 @@ class WeightFile:
     """A `WeightTable` that holds each lane in one stretch of a file."""
 
     def __init__(self, positions: np.ndarray, lanes: int, bias_at: int, file: File) -> None:
+        if lanes * len(positions) > MAX_WEIGHTS:
+            raise DataError(
+                f"{len(positions):,} features for each of {lanes:,} classes pass the limit of "
+                f"{MAX_WEIGHTS:,} weights; if the labels are amounts, give --task regress"
+            )
         self._positions, self._bias_at, self._file = positions, bias_at, file
         self.biases, self.resident_bytes = np.zeros(lanes, np.float32), 0
         self._lane_bytes = 4 * len(positions)

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
+from margrave.data import headers
+from margrave.data.budget import LEAST_SPARE
 from margrave.data.disk import bytes_of
 from margrave.errors import DataError, OptionError
 from margrave.files import atomic_output
@@ -123,19 +125,15 @@ class Checkpoint:
         if not (path := self._folder / _RUN).exists():
             return None
         try:
-            run = json.loads(path.read_bytes())
+            run = headers.parse(path.read_bytes())
             if run["version"] > VERSION:
                 raise OptionError(f"the checkpoint {self._folder} is too new; upgrade Margrave")
+            headers.check(run, {"memory": range(LEAST_SPARE, 2**63), "threads": range(1, 1 << 16)})
             defaults = {k: getattr(Options, k, now) for k, now in self._options.items()}
             for name, earlier in (defaults | run["options"]).items():
                 if (now := self._options.get(name)) != earlier:
                     raise self._refusal(f"other options ({name} was {earlier}, and is now {now})")
-            return {
-                "options": run["options"],
-                "data": run["data"],
-                "memory": int(run["memory"]),
-                "threads": int(run["threads"]),
-            }
+            return {name: run[name] for name in ("options", "data", "memory", "threads")}
         except OptionError:
             raise
         except (AttributeError, KeyError, TypeError, ValueError):
