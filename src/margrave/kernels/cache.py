@@ -18,7 +18,6 @@ from xxhash import xxh3_128_digest
 from margrave import __version__
 from margrave.files import atomic_output
 from margrave.kernels.naming import compiler_digest, kernel_name
-from margrave.kernels.processor import register_bytes as register_bytes
 
 _CHECKSUM_BYTES = 16
 _UNUSED_SECONDS = 30 * 86400  # after which another version's kernels are deleted

@@ -1,6 +1,7 @@
 """`margrave warmup`"""
 
 import os
+import signal
 from pathlib import Path
 
 import click
@@ -72,12 +73,15 @@ def _run(waiting: list[Batch], workers: int, quiet: bool) -> None:
 
     with (
         TemporaryDirectory(prefix="margrave-warmup-") as scratch,
-        ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker) as pool,
+        ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool,
         showing_count("Compiling", len(waiting), "batches of jobs", quiet) as show,
     ):
         try:
             places = (Path(scratch, str(number)) for number in range(len(waiting)))
+            # Workers start here and inherit the mask, which leaves Ctrl-C to this process.
+            usual = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
             running = [pool.submit(_work, *task) for task in zip(waiting, places, strict=True)]
+            signal.pthread_sigmask(signal.SIG_SETMASK, usual)
             for done, finished in enumerate(as_completed(running), 1):
                 finished.result()
                 show(done)
@@ -87,12 +91,6 @@ def _run(waiting: list[Batch], workers: int, quiet: bool) -> None:
             for worker in multiprocessing.active_children():
                 worker.kill()
             raise
-
-
-def _start_worker() -> None:
-    import signal
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
 
 
 def _work(batch: Batch, folder: Path) -> None:

@@ -4,7 +4,7 @@ A kernel is compiled for each layout of rows, width of tile, precision, loss and
 are powers of two, so the list is finite. `tests/test_warmup.py` finds what it lacks.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -161,7 +161,7 @@ def _files() -> Iterator[Batch]:
     yield Batch(None, [*_OTHER_COMMANDS])
 
 
-KINDS = {
+KINDS: dict[str, Callable[[], Iterator[Batch]]] = {
     "classify": _classify,
     "positive-weight": partial(_lanes, positive_weight={1: 2.0}),
     "multilabel": partial(_lanes, "multilabel"),

@@ -27,7 +27,7 @@ def rows_of(sample: Sample) -> tuple[Any, Any, dict[str, Any]]:
     else:
         X[:, 1] = X[:, 0]
         X *= 1e7
-    y = numbers % sample.classes
+    y: Any = numbers % sample.classes
     if sample.task == "multilabel":
         y = np.eye(sample.classes)[y]
     queries = {"qid": numbers // 6} if sample.task == "rank" else {}
