@@ -4,12 +4,11 @@ Sizes come from fixed allowances, never from measuring the process, so a budget 
 """
 
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-
-import psutil
 
 from margrave.errors import OptionError
 
@@ -73,7 +72,15 @@ class Budget:
 
 def available_memory() -> int:
     """The bytes that this process could take without swapping or passing a container's limit."""
-    return min([psutil.virtual_memory().available, *_container_headroom()])
+    if sys.platform == "linux":  # importing psutil would be a twentieth of a small job
+        return min([_bytes_in("/proc/meminfo", "MemAvailable"), *_container_headroom()])
+    import psutil
+
+    return psutil.virtual_memory().available
+
+
+def _bytes_in(table: str, name: str) -> int:
+    return 1024 * int(Path(table).read_text().split(f"{name}:")[1].split()[0])
 
 
 def _container_headroom(
@@ -98,8 +105,8 @@ def _container_headroom(
 
 def peak_memory() -> int:
     """The most bytes that this process has had resident."""
-    if psutil.LINUX:  # where getrusage would count the parent's peak too
-        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+    if sys.platform == "linux":  # where getrusage would count the parent's peak too
+        return _bytes_in("/proc/self/status", "VmHWM")
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import psutil
 
 from margrave.errors import DataError, OptionError
 
@@ -97,6 +96,8 @@ def _naming(name: str) -> Iterator[None]:
 
 
 def _file_system(folder: str) -> str:
+    import psutil
+
     path = Path(folder).resolve()
     mounts = {Path(each.mountpoint): each.fstype for each in psutil.disk_partitions(all=True)}
     return next((mounts[level] for level in (path, *path.parents) if level in mounts), "")

@@ -24,7 +24,7 @@ _DAMPING = 1e-13  # of the diagonal: just more than rounding can take from it
 @cache
 def strip_width(dtype: type) -> int:
     """Numbers in two vector registers; four such sums keep both multipliers busy."""
-    from margrave.kernels.cache import register_bytes
+    from margrave.kernels.processor import register_bytes
 
     return 2 * register_bytes() // np.dtype(dtype).itemsize
 
