@@ -14,7 +14,7 @@ from numpy import int32, uint32, uint64
 from margrave.kernels import simd
 from margrave.kernels.jit import inline
 from margrave.kernels.pairs import UNKNOWN, Bias, drain_entries
-from margrave.kernels.rows import DenseRows, Rows, SparseRows
+from margrave.kernels.rows import Rows, SparseRows, longest_row
 from margrave.kernels.scoring import Scorer
 from margrave.kernels.simd import Vector
 
@@ -106,11 +106,12 @@ class CrossedRows(NamedTuple):
             score += self.part.dot(0, weights)
         return score
 
-    def add_scaled(self, row: Any, scale: Vector, weights: Any) -> None:
-        count = self.set_out(row)
+    def add_scaled(self, row: Any, scale: Vector, weights: Any) -> Vector:
+        count, scores = self.set_out(row), simd.like(weights, 0)
         for distance in range(-1, count // 2 + 1):
             self.make_part(count, distance)
-            self.part.add_scaled(0, scale, weights)
+            scores += self.part.add_scaled(0, scale, weights)
+        return scores
 
     def quick_norm(self, row: Any, weights: Any) -> float:
         return UNKNOWN
@@ -127,13 +128,6 @@ class CrossedRows(NamedTuple):
 
     def prefetch(self, row: Any) -> None:
         self.rows.prefetch(row)
-
-
-def longest_row(rows: Rows) -> int:
-    """The most entries that a row stores."""
-    if isinstance(rows, DenseRows):
-        return rows.values.shape[1]
-    return int(np.diff(rows.offsets).max(initial=0))
 
 
 def crossed(rows: Rows, bias: Bias, bits: int, names: np.ndarray | None = None) -> CrossedRows:

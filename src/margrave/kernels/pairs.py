@@ -11,7 +11,7 @@ from numpy import uint64
 
 from margrave.kernels import simd
 from margrave.kernels.jit import inline
-from margrave.kernels.rows import DenseRows, Rows
+from margrave.kernels.rows import DenseRows, Rows, add_at
 from margrave.kernels.simd import Vector
 
 NO_ROW = -1
@@ -52,9 +52,9 @@ class BiasedRows(NamedTuple):
     def dot(self, row: Any, weights: Any) -> Vector:
         return self.rows.dot(row, weights) + self.bias.value * weights[uint64(self.bias.feature)]
 
-    def add_scaled(self, row: Any, scale: Vector, weights: Any) -> None:
-        self.rows.add_scaled(row, scale, weights)
-        weights[uint64(self.bias.feature)] += self.bias.value * scale
+    def add_scaled(self, row: Any, scale: Vector, weights: Any) -> Vector:
+        scores = self.rows.add_scaled(row, scale, weights)
+        return scores + add_at(weights, uint64(self.bias.feature), self.bias.value, scale)
 
     def quick_norm(self, row: Any, weights: Any) -> float:
         if not self.apart:
@@ -98,15 +98,15 @@ class PairRows(NamedTuple):
             score += (1 - 2 * side) * self.rows.dot(pair[side], weights)
         return score
 
-    def add_scaled(self, pair: Any, scale: Vector, weights: Any) -> None:
+    def add_scaled(self, pair: Any, scale: Vector, weights: Any) -> Vector:
+        scores = simd.like(weights, 0)
         for side in range(_members(pair)):
-            self.rows.add_scaled(pair[side], (1 - 2 * side) * scale, weights)
-
-    def quick_norm(self, pair: Any, weights: Any) -> float:
-        return self.rows.quick_norm(pair[0], weights) if _members(pair) == 1 else UNKNOWN
+            sign = 1 - 2 * side
+            scores += sign * self.rows.add_scaled(pair[side], sign * scale, weights)
+        return scores
 
     def squared_norm(self, pair: Any, weights: Any) -> float:
-        quick = self.quick_norm(pair, weights)
+        quick = self.rows.quick_norm(pair[0], weights) if _members(pair) == 1 else UNKNOWN
         if quick != UNKNOWN:
             return quick
         self.add_scaled(pair, simd.like(self.spare, 1), self.spare)

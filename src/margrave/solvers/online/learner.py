@@ -7,8 +7,9 @@ lanes of the only two classes are each other's negatives. Finding classes late t
 same result as knowing them from the start.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate
+from threading import Lock, local
 from typing import Any, cast
 
 import numpy as np
@@ -19,17 +20,20 @@ from margrave.errors import ModelError, OptionError
 from margrave.kernels.losses import ONLINE_LOSSES
 from margrave.kernels.memory import aligned_zeros
 from margrave.kernels.random import permutation
-from margrave.kernels.rows import DenseRows, Rows
+from margrave.kernels.rows import longest_row
 from margrave.kernels.simd import vectors
-from margrave.solvers.online.rules import CLOCK, NORMS, ROWS, WEIGHT, Adaptive
+from margrave.solvers.online.rules import Adaptive
 from margrave.solvers.online.settings import Settings
+from margrave.solvers.online.state import CLOCK, NORMS, PACK_SLOTS, ROWS, WEIGHT
 from margrave.solvers.online.sweeps import learn_rows, settle, shrink
 from margrave.solvers.online.tile import BY_LANE, BY_SLOT, Tile, tile_bytes, tile_widths
+from margrave.solvers.online.walks import WALKS, Scratch, new_scratch
 from margrave.threads import even_ranges, parallel_map, useful_threads
 
 _NO_CLASS = -2  # the spare lane's; rows without weight may have the class -1
-_ENTRIES_PER_CALL = 1 << 23  # over all tiles: about a tenth of a second
+_ENTRIES_PER_CALL = 1 << 22  # about a tenth of a second
 _ROW_ENTRIES = 16  # the fixed cost of a row
+_FEW_TILES = 4  # for each thread
 _SIGNED = {"weights", "lags", "inherited"}  # the arrays that change sign with the labels
 _DIVERGED = 1e12  # a mean loss that only runaway weights reach
 
@@ -55,6 +59,7 @@ class Learner:
         self.settings, self.features, self.threads = settings, int(features), threads
         self._names = settings.arrays(inherits)
         self._rule, self._truncation = settings.rule(), settings.truncation()
+        self._by_thread = local()
         self._build(classes, lanes)
 
     def _build(self, classes: int, lanes: range | None) -> None:
@@ -176,30 +181,36 @@ class Learner:
 
     def learn(self, block: Block, key: int | None = None) -> None:
         """Learn a block's rows, shuffled if there is a `key`. It must have no new feature."""
-        longest, count = _longest(block.rows), block.length
+        count = block.length
         order = np.arange(count, dtype=np.uint32) if key is None else permutation(count, key)
-        work = (block.rows.values.size + _ROW_ENTRIES * block.length) * len(self._tiles)
-        loss = ONLINE_LOSSES[self.settings.loss]
+        work = block.rows.values.size + _ROW_ENTRIES * count
+        threads = useful_threads(self.threads, work * len(self._tiles))
+        longest, walk = longest_row(block.rows) * self.settings.adaptive, WALKS[type(block.rows)]
+        method = ONLINE_LOSSES[self.settings.loss], self._rule, self._truncation
 
-        def learn_part(job: tuple[Tile, np.ndarray]) -> None:
-            tile, part = job
-            memory = tile.targets, tile.state(self.features + 1), tile.scratch(longest, key is None)
-            learn_rows(block, part, loss, self._rule, self._truncation, *memory)
+        def learn_part(tile: Tile, part: np.ndarray) -> None:
+            scratch = self._scratch(longest, tile.width)
+            learn_rows(block, part, *method, tile.targets, tile.state, walk(scratch, key is None))
 
-        for start, end in even_ranges(block.length, 1 + work // _ENTRIES_PER_CALL):
-            jobs = [(tile, order[start:end]) for tile in self._tiles]
-            parallel_map(learn_part, jobs, useful_threads(self.threads, work))
+        for start, stop in even_ranges(count, 1 + work // _ENTRIES_PER_CALL):
+            _in_relays(learn_part, self._tiles, order[start:stop], threads)
             if not self.settings.adaptive and not self.loss < _DIVERGED:
                 raise self._divergence()
+
+    def _scratch(self, entries: int, width: int) -> Scratch:
+        """This thread's. Making it would be much of a small batch's time."""
+        kept = vars(self._by_thread)
+        if (scratch := kept.get(str(width))) is None or len(scratch.values) < entries + PACK_SLOTS:
+            scratch = kept[str(width)] = new_scratch(entries, width)
+        return scratch
 
     def next_pass(self) -> None:
         """Call before the same rows come again. Restarts `loss`, and regularises if averaging."""
         if self.settings.averaged:
             clock, rule = self._tiles[0].clock, cast(Adaptive, self._rule)
             penalty = self.settings.penalty(max(clock[NORMS], 1) / max(clock[ROWS], 1))
-            states = [tile.state(self.features + 1) for tile in self._tiles]
-            threads = self._threads_for_weights()
-            parallel_map(lambda state: shrink(rule, state, penalty), states, threads)
+            threads = useful_threads(self.threads, self.features * len(self.lanes))
+            parallel_map(lambda tile: shrink(rule, tile.state, penalty), self._tiles, threads)
         self.next_data()
 
     def next_data(self) -> None:
@@ -218,25 +229,38 @@ class Learner:
         count = self._tiles[0].clock[WEIGHT] * self._model_lanes
         return float(self._losses()[: self._model_lanes].sum() / count) if count else 0.0
 
+    @property
+    def model_lanes(self) -> range:
+        """Its lanes without the spare."""
+        return self.lanes[: self._model_lanes]
+
     def _losses(self) -> np.ndarray:
         return np.concatenate([tile.losses[0, : tile.count] for tile in self._tiles])
 
-    def settled(self) -> np.ndarray:
+    def settled(self, slots: np.ndarray | None = None) -> np.ndarray:
         """The model so far: float32 weights [slots, lanes], without the spare lane."""
-        slots = self.features + 1
-        out = aligned_zeros((slots, self._model_lanes), np.float32)
-
-        def settle_tile(tile: Tile) -> int:
-            spill = aligned_zeros((1, tile.width), np.float32)
-            place = vectors(spill), spill[0], tile.lanes.start, out
-            return settle(self._rule, self._truncation, tile.state(slots), *place)
-
-        if not all(parallel_map(settle_tile, self._tiles, self._threads_for_weights())):
-            raise self._divergence()
+        slots = np.arange(self.features + 1, dtype=np.uint32) if slots is None else slots
+        out = aligned_zeros((len(slots), self._model_lanes), np.float32)
+        self.settle(slots, out, 0)
         return out
 
-    def _threads_for_weights(self) -> int:
-        return useful_threads(self.threads, self.features * len(self.lanes))
+    def settle(self, slots: np.ndarray, out: np.ndarray, first_column: int) -> None:
+        """Write what `settled` gives into the columns of `out`."""
+
+        def settle_part(job: tuple[slice, Tile]) -> int:
+            part, tile = job
+            spill = aligned_zeros((1, tile.width), np.float32)
+            lanes = tile.lanes.start, min(tile.lanes.stop, self._model_lanes)
+            columns = first_column + lanes[0], first_column + lanes[1]
+            places = slots[part], vectors(spill), spill[0], columns, out[part]
+            return settle(self._rule, self._truncation, tile.state, *places)
+
+        # Threads split the slots, since tiles share the cache lines of `out`.
+        threads = useful_threads(self.threads, len(slots) * len(self.lanes))
+        parts = [slice(*span) for span in even_ranges(len(slots), threads)]
+        jobs = [(part, tile) for tile in self._tiles for part in parts]
+        if not all(parallel_map(settle_part, jobs, threads)):
+            raise self._divergence()
 
     def _divergence(self) -> OptionError:
         other = "" if self.settings.adaptive else ", or use the update 'adaptive'"
@@ -246,11 +270,19 @@ class Learner:
         )
 
 
-def _longest(rows: Rows) -> int:
-    """The entries of the longest row."""
-    if isinstance(rows, DenseRows):
-        return rows.values.shape[1]
-    return int(np.diff(rows.offsets).max(initial=0))
+def _in_relays(
+    learn: Callable[[Tile, np.ndarray], None], tiles: list[Tile], rows: np.ndarray, threads: int
+) -> None:
+    """Show each tile the rows. A few tiles pass from thread to thread, which keeps all busy."""
+    legs = threads if threads < len(tiles) < _FEW_TILES * threads else 1
+    spans = even_ranges(len(rows), legs)
+
+    def run_leg(relay: tuple[Tile, Lock, Iterator[tuple[int, int]]]) -> None:
+        tile, baton, waiting = relay
+        with baton:
+            learn(tile, rows[slice(*next(waiting))])
+
+    parallel_map(run_leg, [(tile, Lock(), iter(spans)) for tile in tiles] * legs, threads)
 
 
 def _check_state(

@@ -16,16 +16,13 @@ u moves along ηᵢ·y·z until m has gone as far as the loss's `flow` takes it 
 ones: row t counts t⁴ − (t − 1)⁴ times (Shamir and Zhang, 2013). That is u − lag/t⁴, where each
 step adds (t − 1)⁴ times itself to the lag. Between passes, `shrink` regularises.
 
-The bias is a feature whose value is 1. It has slot 0, and feature i has slot i + 1.
-
-Lanes never mix, and unless rows are shuffled every sum runs over a row's entries in order. A lane's
-result is then the same, bit for bit, in a tile of any width, from dense rows or sparse.
+The bias is a feature whose value is 1.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import float32, uint64
+from numpy import float32
 
 from margrave.kernels import simd
 from margrave.kernels.elementary import exp_of_negative, inverse_sqrt, log
@@ -33,45 +30,14 @@ from margrave.kernels.jit import inline
 from margrave.kernels.losses import OnlineLoss
 from margrave.kernels.rows import Rows
 from margrave.kernels.simd import Vector
+from margrave.solvers.online.state import LEAST_SCALE, NORMS, ROWS, State, entry
+from margrave.solvers.online.walks import Walk, direction_at, move_at
 
-# The entries of a clock: rows seen, Σ‖z‖², the gravity so far, and the row weight of this pass.
-CLOCK = ROWS, NORMS, PULL, WEIGHT = range(4)
-
-LEAST_SCALE = float32(1e-32)  # the scale of a feature that has only been zero
 _MOST_SQUARE = 1e24  # that one row adds to G, which then stays finite for 10¹⁴ rows
 _MOST_INHERITED = 1e12  # in units of the scale, so that squared margins stay finite
 _NEGLIGIBLE_SLOPE = 1e-4  # the logistic loss has it at a margin of 9.2
 _LARGEST = float(np.finfo(float32).max)
 _TINY = 1e-30
-NARROW = 4  # tiles up to this width find the directions of several entries at once
-
-
-class State(NamedTuple):
-    """What a tile has learned. Arrays that the settings do not need are empty."""
-
-    weights: Any  # a vector for each slot: w, or u
-    squares: Any  # G
-    lags: Any
-    inherited: Any  # the w that adaptive steps started from
-    scales: np.ndarray  # float32 for each slot: s, negated until this pass has the feature
-    pulls: np.ndarray  # float64 for each slot: the clock's gravity when it was last truncated
-    clock: np.ndarray  # float64
-
-
-class Scratch(NamedTuple):
-    """Room for one row, and a pack more."""
-
-    values: np.ndarray  # z
-    directions: Any
-    squares: Any  # the row's G side by side, if the tile is narrow
-    sums_in_order: bool
-
-
-@inline
-def entry(rows: Rows, row: Any, position: Any) -> tuple[uint64, float32]:
-    """The slot and value at a position of a row."""
-    feature, value = rows.entry(row, position)
-    return feature + uint64(1), value
 
 
 @inline
@@ -85,7 +51,7 @@ class Plain(NamedTuple):
     power: float
     bias: float  # the constant feature: 1, or 0 for none
 
-    def score(self, state: State, rows: Rows, row: Any, scratch: Scratch) -> Vector:
+    def score(self, state: State, rows: Rows, row: Any, walk: Walk) -> Vector:
         """w·x. Called once for each row, before the other methods."""
         weights = state.weights
         score = weights[0]
@@ -113,7 +79,7 @@ class Plain(NamedTuple):
         return 1.0
 
     def update(
-        self, state: State, rows: Rows, row: Any, scratch: Scratch, loss: OnlineLoss,
+        self, state: State, rows: Rows, row: Any, walk: Walk, loss: OnlineLoss,
         margin: Vector, sign: Vector, cost: Vector,
     ) -> None:  # fmt: skip
         weights = state.weights
@@ -137,22 +103,10 @@ class Adaptive(NamedTuple):
     clip: float  # c
     bias: float
 
-    def score(self, state: State, rows: Rows, row: Any, scratch: Scratch) -> Vector:
+    def score(self, state: State, rows: Rows, row: Any, walk: Walk) -> Vector:
         if len(state.inherited):
             _carry_inherited(state, rows, row)
-        weights, scales, values = state.weights, state.scales, scratch.values
-        score, norm = weights[0], float32(self.bias)
-        start, stop = rows.span(row)
-        for position in range(start, stop):
-            slot, value = entry(rows, row, position)
-            scale = scales[slot]
-            if abs(value) > scale and value != 0:
-                scale = scales[slot] = max(abs(scale), abs(value))
-            value = values[position - start] = value / scale
-            score += value * weights[slot]
-            norm += value * value
-            if simd.width(weights) <= NARROW:
-                scratch.squares[position - start] = state.squares[slot]
+        score, norm = walk.score(state, rows, row, float32(self.bias))
         state.clock[NORMS] += norm
         return score
 
@@ -168,57 +122,19 @@ class Adaptive(NamedTuple):
     def unit(self, state: State, slot: Any) -> float:
         return abs(state.scales[slot])
 
-    def direction(self, squares: Any, at: Any, value: Any, square: Vector) -> Vector:
-        """Add to G, and give z / √(G₀ + G)."""
-        total = squares[at] + value * value * square
-        squares[at] = total
-        return value * inverse_sqrt(total + self.first_square)
-
-    def packed_directions(
-        self, scratch: Scratch, count: Any, square: Vector, reach: Vector
-    ) -> Vector:
-        """Find the directions of a narrow tile, and add Σ z·direction to `reach`."""
-        values, directions = scratch.values, scratch.directions
-        packs, squares = simd.packed(directions), simd.packed(scratch.squares)
-        step, reaches = uint64(simd.width(packs) // simd.width(square)), simd.like(packs, 0)
-        for at in range(step):
-            values[count + at] = 0
-        for at in range((count + step - uint64(1)) // step):
-            value = simd.spread(values, at * step, directions)
-            direction = packs[at] = self.direction(squares, at, value, simd.repeat(square))
-            reaches += value * direction
-        if not scratch.sums_in_order:
-            return reach + simd.fold(reaches, directions)
-        for at in range(count):
-            reach += values[at] * directions[at]
-        return reach
-
     def update(
-        self, state: State, rows: Rows, row: Any, scratch: Scratch, loss: OnlineLoss,
+        self, state: State, rows: Rows, row: Any, walk: Walk, loss: OnlineLoss,
         margin: Vector, sign: Vector, cost: Vector,
     ) -> None:  # fmt: skip
-        values, directions, narrow = scratch.values, scratch.directions, simd.width(cost) <= NARROW
         clipped = simd.minimum(abs(loss.slope(margin)) * (1 / self.clip), 1)
         square = simd.minimum(cost * clipped * clipped, _MOST_SQUARE)
-        reach = of_bias = self.direction(state.squares, uint64(0), float32(self.bias), square)
-        start, stop = rows.span(row)
-        if narrow:
-            reach = self.packed_directions(scratch, stop - start, square, reach)
-        else:
-            for position in range(start, stop):
-                slot, value = entry(rows, row, position)[0], values[position - start]
-                direction = self.direction(state.squares, slot, value, square)
-                directions[position - start] = direction
-                reach += value * direction
+        of_bias = direction_at(state.squares, 0, float32(self.bias), square, self.first_square)
+        reach = walk.aim(state, rows, row, square, self.first_square, of_bias)
         time = simd.minimum(self.rate(state) * reach * cost, 1 / _TINY)
         step = sign * loss.flow(margin, time) / simd.maximum(reach, _TINY)
         late_step = lateness(state.clock[ROWS] - 1) * step
-        _move(state, uint64(0), of_bias, step, late_step)
-        for position in range(start, stop):
-            slot = entry(rows, row, position)[0]
-            _move(state, slot, directions[position - start], step, late_step)
-            if narrow:
-                state.squares[slot] = scratch.squares[position - start]
+        move_at(state.weights, state.lags, 0, of_bias, step, late_step)
+        walk.move(state, rows, row, step, late_step)
 
     def settled(self, state: State, slot: Any, stored: Vector) -> Vector:
         if len(state.lags):
@@ -229,13 +145,6 @@ class Adaptive(NamedTuple):
 
 
 Rule = Plain | Adaptive
-
-
-@inline
-def _move(state: State, slot: Any, direction: Vector, step: Vector, late_step: Vector) -> None:
-    state.weights[slot] += direction * step
-    if len(state.lags):
-        state.lags[slot] += direction * late_step
 
 
 @inline

@@ -18,19 +18,13 @@ from margrave.kernels.jit import inline, kernel
 from margrave.kernels.losses import OnlineLoss
 from margrave.kernels.rows import Rows
 from margrave.kernels.simd import Vector
-from margrave.solvers.online.rules import (
-    PULL,
-    ROWS,
-    WEIGHT,
-    Adaptive,
-    Rule,
-    Scratch,
-    State,
-    entry,
-    lateness,
-)
+from margrave.solvers.online.rules import Adaptive, Rule, lateness
+from margrave.solvers.online.state import PULL, ROWS, WEIGHT, State, entry
+from margrave.solvers.online.walks import Walk
 
 _SPANS_AHEAD, _ROWS_AHEAD = 8, 4  # rows between a prefetch and its use
+_SLOTS_AHEAD = 12
+_ENTRIES_AHEAD = 256  # of the next row; more would push the weights of this one out of the cache
 _CACHED_WEIGHTS = 1 << 18  # fewer stay near the core without a prefetch
 
 
@@ -80,21 +74,19 @@ def _prefetch_rows(block: Block, order: np.ndarray, at: int) -> None:
 @inline
 def _prefetch_slots(state: State, rows: Rows, row: Any) -> None:
     start, stop = rows.span(row)
-    for position in range(start, stop):
+    for position in range(start, min(stop, start + uint64(_ENTRIES_AHEAD))):
         slot = entry(rows, row, position)[0]
         simd.prefetch(state.weights, slot)
-        simd.prefetch(state.squares, slot)
-        simd.prefetch(state.lags, slot)
+        simd.prefetch(state.scales, slot)
 
 
 @kernel
 def learn_rows(
     block: Block, order: np.ndarray, loss: OnlineLoss, rule: Rule, truncation: Truncation,
-    targets: Targets, state: State, scratch: Scratch,
+    targets: Targets, state: State, walk: Walk,
 ) -> None:  # fmt: skip
     rows, clock, positives = block.rows, state.clock, targets.positives[0]
     for at in range(len(order)):
-        _prefetch_rows(block, order, at)
         row = order[uint64(at)]
         weight = block.weights[row]
         if weight == 0:
@@ -104,7 +96,8 @@ def learn_rows(
         if truncation.gravity:
             truncation.catch_up(rule, state, rows, row)
         sign = simd.where(positives == block.classes[row], simd.like(positives, 1), -1)
-        margin, cost = sign * rule.score(state, rows, row, scratch), weight * targets.real[0]
+        margin, cost = sign * rule.score(state, rows, row, walk), weight * targets.real[0]
+        _prefetch_rows(block, order, at)  # here, loading runs beside the arithmetic of the step
         if len(state.weights) * simd.width(positives) > _CACHED_WEIGHTS:
             _prefetch_slots(state, rows, _ahead(order, at, 1))
         # A loss may hide a margin that is not finite; zero times it does not.
@@ -114,7 +107,7 @@ def learn_rows(
             truncation.catch_up(rule, state, rows, row)
         cost = simd.where(abs(loss.slope(margin)) > rule.negligible_slope(), cost, 0)
         if simd.any_of(cost > 0):
-            rule.update(state, rows, row, scratch, loss, margin, sign, cost)
+            rule.update(state, rows, row, walk, loss, margin, sign, cost)
 
 
 @kernel
@@ -134,18 +127,25 @@ def shrink(rule: Adaptive, state: State, penalty: float) -> None:
 
 @kernel
 def settle(
-    rule: Rule, truncation: Truncation, state: State, spill: Any, spilled: np.ndarray,
-    first_lane: int, out: np.ndarray,
+    rule: Rule, truncation: Truncation, state: State, slots: np.ndarray, spill: Any,
+    spilled: np.ndarray, columns: tuple[int, int], out: np.ndarray,
 ) -> int:  # fmt: skip
-    """Write the model's weights into the columns of `out`. Returns whether all are finite."""
-    lanes, probe = min(simd.width(spill), out.shape[1] - first_lane), simd.like(spill, 0)
-    for slot in range(uint64(len(out))):
+    """Write some slots' weights into a range of `out`'s columns. Returns whether all are finite.
+
+    `spill` is one vector, and `spilled` its lanes.
+    """
+    first, stop = columns
+    probe = simd.like(spill, 0)
+    for at in range(len(slots)):
+        slot, coming = uint64(slots[uint64(at)]), _ahead(slots, at, _SLOTS_AHEAD)
+        simd.prefetch(state.weights, coming)
+        simd.prefetch(state.lags, coming)
         stored = state.weights[slot]
         if truncation.gravity and slot:
             stored = truncation.truncated(rule, state, slot)
         spill[0] = rule.settled(state, slot, stored)
         probe += 0 * spill[0]
-        wanted = out[slot, first_lane:]
-        for lane in range(uint64(lanes)):
+        wanted = out[uint64(at), first:]
+        for lane in range(uint64(stop - first)):
             wanted[lane] = spilled[lane]
     return int(simd.total(probe) == 0)

@@ -11,13 +11,13 @@ from numpy import uint64
 
 from margrave.kernels import simd
 from margrave.kernels.jit import inline, kernel
-from margrave.kernels.pairs import NO_ROW, UNKNOWN, PairRows
+from margrave.kernels.pairs import NO_ROW, PairRows
 from margrave.kernels.simd import Vector
 from margrave.solvers.sampled.rules import Rule
 
 # A row is loaded in two stages, this many steps before its use: its place, then its entries.
-AHEAD = 12
-_ENTRIES_AHEAD = 6
+AHEAD = 8
+_ENTRIES_AHEAD = 4
 
 _SMALLEST_SCALE = 1e-15  # leaves x·v 23 of float32's 38 powers of ten
 _LARGEST_SCALE = 1e3  # the running ‖w‖² magnifies its rounding errors as the scale grows
@@ -65,12 +65,14 @@ def take_steps(
     """Step on all but the last AHEAD of `pairs`. Step n belongs to iteration (n >> halving) + 1."""
     weights, scale, norm = lanes.weights, lanes.scale[0], lanes.norm[0]
     for at in range(len(pairs) - AHEAD):
+        pair = _pair_at(pairs, at)
+        product = rows.dot(pair, weights)
+        # Loading rows slows the reading of weights, so it runs beside the arithmetic of the step.
         coming = _pair_at(pairs, at + AHEAD)
         rows.prefetch_span(coming)
         simd.prefetch(targets, coming[0])
         simd.prefetch(targets, coming[1])
         rows.prefetch(_pair_at(pairs, at + _ENTRIES_AHEAD))
-        pair = _pair_at(pairs, at)
         if pair[0] == NO_ROW:
             continue
 
@@ -79,7 +81,7 @@ def take_steps(
             y = rule.label_of_row(y)
         else:
             y = rule.label_of_pair(y, lanes.labels(targets[uint64(pair[1])]))
-        score = scale * simd.double(rows.dot(pair, weights))
+        score = scale * simd.double(product)
         eta = rule.eta(((first_step + at) >> halving) + 1)
         keep, add = rule.step(rows, pair, weights, y, score, norm, eta)
 
@@ -87,14 +89,10 @@ def take_steps(
         if simd.any_of((scale < _SMALLEST_SCALE) | (scale > _LARGEST_SCALE)):
             scale, norm = simd.like(scale, 1), _absorb(scale, weights)
         if simd.any_of(add != 0):
-            rows.add_scaled(pair, simd.like(weights, add / scale), weights)
+            # ‖u + ax‖² − ‖u‖² = a(u·x + (u + ax)·x)
+            scores = rows.add_scaled(pair, simd.like(weights, add / scale), weights)
             if rule.ball > 0:
-                # ‖u + ax‖² − ‖u‖² = a(u·x + (u + ax)·x). Scoring again is cheaper than merging.
-                row_norm = rows.quick_norm(pair, weights)
-                new_score = keep * score + add * row_norm
-                if row_norm == UNKNOWN:
-                    new_score = scale * simd.double(rows.dot(pair, weights))
-                norm = simd.maximum(norm + add * (keep * score + new_score), 0)
+                norm = simd.maximum(norm + add * scale * simd.double(scores), 0)
         if simd.any_of(rule.ball * norm > 1):
             excess = simd.maximum(rule.ball * norm, 1)
             scale, norm = scale / simd.sqrt(excess), norm / excess
