@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 from statistics import geometric_mean, mean, median
 from typing import NamedTuple
@@ -20,7 +21,9 @@ import numpy as np
 from margrave import Model, load, train
 
 from . import commands, datasets, report
+from .arrays import Arrays
 from .commands import Command, Contest, Quality, margrave, vowpal_wabbit
+from .shapes import SHAPES
 from .timing import Bystanders, Timed, interleave
 from .workspace import CORES, ROOT, Workspace, log, peer_variables
 
@@ -31,6 +34,7 @@ REAL_SETS = (
 )
 PASSES = 1, 5, 78
 EACH_SPEEDUP, MEAN_SPEEDUP, TEXT_SPEEDUP, PASSES_SPEEDUP = 5, 8, 4, 3
+SHAPE_SPEEDUP = 2
 MOST_BEHIND = 0.3  # points of accuracy
 ONLINE = "--solver", "online", "--threads", str(CORES)
 LARGE_FLAGS = {"text-518k": ("--oaa", "53", "-b", "22"), "binary-518k": ("-b", "18")}
@@ -51,12 +55,15 @@ class Timing(NamedTuple):
 
 @dataclass
 class Set:
-    """A multi-class set in the forms that each program reads."""
+    """A set in the forms that each program reads."""
 
     space: Workspace
     name: str
 
     def text(self, part: str = "train") -> Path:
+        if self.name in SHAPES:
+            make = SHAPES[self.name].make
+            return self.space.file(f"online/{self.name}.train", lambda path: _write(make(), path))
         if self.name == "fashion-mnist":
             return self.space.file(f"{self.name}.{part}", partial(_write_fashion, part))
         return datasets.svmlight_file(self.space, self.name, part)
@@ -71,10 +78,11 @@ class Set:
         return np.unique(_labels(self.text()))
 
     def vw_text(self, part: str = "train") -> Path:
-        """With the classes numbered from 1, and the training rows shuffled."""
+        """With the classes numbered from 1, or else -1 and 1, and the training rows shuffled."""
 
         def write(path: Path) -> None:
             numbers = np.searchsorted(self.classes, _labels(self.text(part))) + 1
+            numbers = 2 * numbers - 3 if len(self.classes) == 2 else numbers
             rests = [line.partition(b" ")[2] for line in self.text(part).read_bytes().splitlines()]
             order = np.random.default_rng(0).permutation if part == "train" else np.arange
             path.write_bytes(
@@ -87,15 +95,16 @@ class Set:
     def vw_flags(self) -> list[str]:
         """To train from the binary cache, which the first run writes."""
         count, width = len(self.classes), self.train().width
-        bits = max(18, width.bit_length() + (count - 1).bit_length())
-        return [*f"--oaa {count} -b {bits} --holdout_off -c -d".split(), str(self.vw_text())]
+        lanes, flags = (1, []) if count == 2 else (count, ["--oaa", str(count)])
+        bits = max(18, width.bit_length() + (lanes - 1).bit_length())
+        return [*flags, *f"-b {bits} --holdout_off -c -d".split(), str(self.vw_text())]
 
-    def train(self) -> Model:
-        return train(self.store, solver="online", threads=CORES)
+    def train(self, threads: int = CORES) -> Model:
+        return train(self.store, solver="online", threads=threads)
 
-    def our_pass(self) -> Timing:
+    def our_pass(self, threads: int = CORES) -> Timing:
         start = time.perf_counter()
-        self.train()
+        self.train(threads)
         return Timing(time.perf_counter() - start)
 
     def their_pass(self) -> Timing:
@@ -144,6 +153,23 @@ def one_pass(space: Workspace, names: Sequence[str], budget: float) -> Iterator[
     yield report.table(
         f"{title}: whole commands, with start-up and a resumable model", header, whole
     )
+
+
+def shapes(space: Workspace, names: Sequence[str], budget: float) -> Iterator[str]:
+    """Vowpal Wabbit is timed once, which keeps the suite short."""
+    rows = []
+    for data in (Set(space, name) for name in names):
+        theirs = data.their_pass().seconds
+        entrants = {threads: partial(data.our_pass, threads) for threads in (CORES, 1)}
+        runs = interleave(entrants, budget / 50).values()
+        ours = [median(run.seconds for run in each) for each in runs]
+        verdict = report.verdict(f"{SHAPE_SPEEDUP}x", theirs >= SHAPE_SPEEDUP * max(ours))
+        times, speedups = [*ours, theirs], [report.ratio(theirs / each) for each in ours]
+        rows.append([SHAPES[data.name].about, *map(report.duration, times), *speedups, verdict])
+        log(" ".join(rows[-1]))
+    header = ["Shape", "Margrave", "On one thread", "Vowpal Wabbit", "Speed-up", "On one thread"]
+    title = "One pass from each program's binary cache, on synthetic data in unusual shapes"
+    yield report.table(title, [*header, "Target"], rows)
 
 
 def from_text(space: Workspace, names: Sequence[str], budget: float) -> Iterator[str]:
@@ -226,6 +252,14 @@ def _labels(path: Path) -> np.ndarray:
         return np.array([float(line.split(maxsplit=1)[0]) for line in lines])
 
 
+def _write(data: Arrays, path: Path) -> None:
+    X, y = data
+    with path.open("wb") as out:
+        for label, (start, stop) in zip(y.tolist(), pairwise(X.indptr), strict=True):
+            entries = np.column_stack([X.indices[start:stop] + 1, X.data[start:stop]]).ravel()
+            out.write((b"%d" + b" %d:%.6g" * (stop - start) + b"\n") % (label, *entries.tolist()))
+
+
 def _write_fashion(part: str, path: Path) -> None:
     def read(kind: str, header: int) -> np.ndarray:
         name = f"{'train' if part == 'train' else 't10k'}-{kind}-ubyte.gz"
@@ -244,6 +278,7 @@ def _write_fashion(part: str, path: Path) -> None:
 
 SUITES = {
     "pass": (one_pass, PASS_SETS),
+    "shapes": (shapes, tuple(SHAPES)),
     "text": (from_text, ("text-518k",)),
     "passes": (ten_passes, ("binary-518k",)),
     "accuracy": (accuracy, REAL_SETS),

@@ -100,10 +100,7 @@ class Harvest:
 
     def add(self, learner: Learner, finished: bool = False, state: bool = True) -> None:
         """A `finished` learner may be kept, in which case its state is copied only on use."""
-        settled = learner.settled()
-        lanes = np.array(learner.lanes[: settled.shape[1]], np.int64)
-        self._weights.put(lanes, settled, np.arange(len(lanes)))
-        del settled
+        self._add_weights(learner)
         if not (state and self._run.options.state):
             return
         self._header = learner.header()
@@ -113,6 +110,14 @@ class Harvest:
             self._arrays.waiting = learner
         else:
             self._arrays.add(learner, self._table)
+
+    def _add_weights(self, learner: Learner) -> None:
+        table, lanes = self._weights, np.array(learner.model_lanes, np.int64)
+        if isinstance(table, WeightTable):
+            learner.settle(self._slots[1:], table.array(), learner.lanes.start)
+            table.biases[lanes] = learner.settled(self._slots[:1])[0]
+        else:
+            table.put(lanes, learner.settled(), np.arange(len(lanes)))
 
     def model(self, width: int, text_format: Any) -> Model:
         """The model, as yet without a certificate."""
