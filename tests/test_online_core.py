@@ -19,6 +19,7 @@ from margrave.kernels.rows import DenseRows, SparseRows
 from margrave.kernels.simd import vectors
 from margrave.solvers.online import Learner, Settings, state_bytes
 from margrave.solvers.online import learner as learner_module
+from margrave.solvers.online import tile as tile_module
 
 VALUES = {
     "squared": lambda m: (1 - m) ** 2,
@@ -233,6 +234,42 @@ def test_shuffled_rows_are_learned_as_if_they_came_in_that_order(classes, dense)
     np.testing.assert_allclose(model(shuffled), expected, atol=2e-3)
 
 
+@pytest.mark.parametrize("settings", RULES[:2])
+def test_interleaving_a_growing_state_changes_nothing(settings, monkeypatch):
+    X, y, h = sample(features=60)
+    X[:40, 9:] = X[:80, 30:] = 0
+    start = np.random.default_rng(0).normal(size=(9, 3)).astype(np.float32)
+
+    def learned():
+        learner = Learner.from_weights(settings, start, np.ones(3), 3)
+        for first, features in (0, 9), (40, 30), (80, 60):
+            learner.grow_features(features)
+            learner.learn(block(*(each[first : first + 40] for each in (X, y, h))))
+            learner.next_pass()
+        tables = [table[:61, :4] for _, _, table in learner.lane_states()]
+        return np.hstack([model(learner), model(resumed(learner)), *tables])
+
+    expected = learned()
+    monkeypatch.setattr(tile_module, "_MANY_SLOTS", 20)
+    np.testing.assert_array_equal(learned(), expected)
+
+
+@pytest.mark.parametrize("classes", [2, 3, 19])
+@pytest.mark.parametrize("features", [1, 16, 17])
+def test_dense_rows_leave_the_features_beyond_them_alone(classes, features):
+    X, y, h = sample(classes=classes, features=40)
+    dense, sparse = (trained(Settings(), X, y, h) for _ in range(2))
+    for learner in dense, sparse:
+        learner.learn(block(X[:, :features].copy(), y, h, dense=learner is dense))
+    np.testing.assert_equal(dense.state()[1], sparse.state()[1])
+
+
+def test_tiles_that_pass_between_threads_see_the_rows_in_order():
+    X, y, h = sample(rows=6000, classes=47)
+    alone, shared = (trained(Settings(), X, y, h, threads=threads) for threads in (1, 2))
+    np.testing.assert_array_equal(model(shared), model(alone))
+
+
 def test_shuffling_rescues_rows_sorted_by_class():
     X, y, _ = sample(rows=3000)
     order = np.argsort(y)
@@ -306,9 +343,9 @@ def test_passes_over_new_data_spare_the_features_that_it_lacks():
 
 @pytest.mark.parametrize("settings", RULES)
 def test_the_stated_size_is_the_state(settings):
-    few, many = (Learner(settings, features, 3).state()[1].values() for features in (10, 110))
+    few, many = (Learner(settings, features, 3).state()[1].values() for features in (10, 170))
     added = sum(array.nbytes for array in many) - sum(array.nbytes for array in few)
-    assert added == state_bytes(settings, 110, 4) - state_bytes(settings, 10, 4)
+    assert added == state_bytes(settings, 170, 4) - state_bytes(settings, 10, 4)
 
 
 def test_a_state_of_the_wrong_shape_is_refused():

@@ -20,14 +20,14 @@ from margrave.errors import ModelError, OptionError
 from margrave.kernels.losses import ONLINE_LOSSES
 from margrave.kernels.memory import aligned_zeros
 from margrave.kernels.random import permutation
-from margrave.kernels.rows import longest_row
+from margrave.kernels.rows import DenseRows, longest_row
 from margrave.kernels.simd import vectors
 from margrave.solvers.online.rules import Adaptive
 from margrave.solvers.online.settings import Settings
-from margrave.solvers.online.state import CLOCK, NORMS, PACK_SLOTS, ROWS, WEIGHT
+from margrave.solvers.online.state import CLOCK, NORMS, PACK_SLOTS, ROWS, WEIGHT, State
 from margrave.solvers.online.sweeps import learn_rows, settle, shrink
 from margrave.solvers.online.tile import BY_LANE, BY_SLOT, Tile, tile_bytes, tile_widths
-from margrave.solvers.online.walks import WALKS, Scratch, new_scratch
+from margrave.solvers.online.walks import DenseWalk, Scratch, SparseWalk, new_scratch
 from margrave.threads import even_ranges, parallel_map, useful_threads
 
 _NO_CLASS = -2  # the spare lane's; rows without weight may have the class -1
@@ -67,11 +67,13 @@ class Learner:
         self.lanes = range(lane_count(classes) + 1) if lanes is None else lanes
         positives = np.array([*positive_classes(classes), _NO_CLASS])[self.lanes]
         self._model_lanes = int(np.count_nonzero(positives != _NO_CLASS))
-        widths = tile_widths(len(positives))
+        widths, slots = tile_widths(len(positives)), self.features + 1
         self._tiles = [
-            Tile(first, positives[first : first + width], width, self._names, self.features + 1)
+            Tile(first, positives[first : first + width], width, self._names, slots)
             for first, width in zip(accumulate(widths, initial=0), widths, strict=False)
         ]
+        for tile in self._tiles:
+            tile.use(slots, self.threads)
 
     @classmethod
     def from_weights(
@@ -83,7 +85,7 @@ class Learner:
         for tile in learner._tiles:
             columns = [lane for lane in learner.lanes[tile.lanes] if lane < len(biases)]
             start = tile.arrays["inherited" if settings.adaptive else "weights"]
-            start[1:, : len(columns)] = weights[:, columns]
+            start[1 : len(weights) + 1, : len(columns)] = weights[:, columns]
             tile.arrays["weights"][0, : len(columns)] = biases[columns] * settings.bias
         return learner
 
@@ -133,7 +135,7 @@ class Learner:
         """The name, the lanes and the memory of each array [slots, lanes or more] of each tile."""
         for name in (name for name in BY_LANE if name in self._names):
             for tile in self._tiles:
-                yield name, np.array(self.lanes[tile.lanes]), tile.arrays[name]
+                yield name, np.array(self.lanes[tile.lanes]), tile.table(name)
 
     def _load(
         self, arrays: Mapping[str, np.ndarray], sources: np.ndarray, slots: Any = slice(None)
@@ -148,8 +150,10 @@ class Learner:
 
     def grow_features(self, features: int) -> None:
         """Have at least so many features."""
-        self.features = max(self.features, int(features))
-        self.reserve(self.features)
+        if features > self.features:
+            self.features = int(features)
+            for tile in self._tiles:
+                tile.use(self.features + 1, self.threads)
 
     def reserve(self, features: int) -> None:
         """Make room for so many features."""
@@ -185,12 +189,14 @@ class Learner:
         order = np.arange(count, dtype=np.uint32) if key is None else permutation(count, key)
         work = block.rows.values.size + _ROW_ENTRIES * count
         threads = useful_threads(self.threads, work * len(self._tiles))
-        longest, walk = longest_row(block.rows) * self.settings.adaptive, WALKS[type(block.rows)]
+        longest = longest_row(block.rows) * self.settings.adaptive
         method = ONLINE_LOSSES[self.settings.loss], self._rule, self._truncation
 
         def learn_part(tile: Tile, part: np.ndarray) -> None:
+            in_packs = isinstance(block.rows, DenseRows) and isinstance(tile.storage, State)
             scratch = self._scratch(longest, tile.width)
-            learn_rows(block, part, *method, tile.targets, tile.state, walk(scratch, key is None))
+            walk = (DenseWalk if in_packs else SparseWalk)(scratch, key is None)
+            learn_rows(block, part, *method, tile.targets, tile.storage, walk)
 
         for start, stop in even_ranges(count, 1 + work // _ENTRIES_PER_CALL):
             _in_relays(learn_part, self._tiles, order[start:stop], threads)
@@ -210,7 +216,7 @@ class Learner:
             clock, rule = self._tiles[0].clock, cast(Adaptive, self._rule)
             penalty = self.settings.penalty(max(clock[NORMS], 1) / max(clock[ROWS], 1))
             threads = useful_threads(self.threads, self.features * len(self.lanes))
-            parallel_map(lambda tile: shrink(rule, tile.state, penalty), self._tiles, threads)
+            parallel_map(lambda tile: shrink(rule, tile.storage, penalty), self._tiles, threads)
         self.next_data()
 
     def next_data(self) -> None:
@@ -253,7 +259,7 @@ class Learner:
             lanes = tile.lanes.start, min(tile.lanes.stop, self._model_lanes)
             columns = first_column + lanes[0], first_column + lanes[1]
             places = slots[part], vectors(spill), spill[0], columns, out[part]
-            return settle(self._rule, self._truncation, tile.state, *places)
+            return settle(self._rule, self._truncation, tile.storage, *places)
 
         # Threads split the slots, since tiles share the cache lines of `out`.
         threads = useful_threads(self.threads, len(slots) * len(self.lanes))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, uint64
 
+from margrave.kernels import simd
 from margrave.kernels.jit import inline
 from margrave.kernels.rows import Rows
 
@@ -16,7 +17,7 @@ PACK_SLOTS = 16  # the most in a pack
 
 
 class State(NamedTuple):
-    """Arrays that the settings do not need are empty. The others end in a pack of unused slots."""
+    """Arrays that the settings do not need are empty. The others end in unused slots."""
 
     weights: Any  # a vector for each slot: w, or u
     squares: Any  # G
@@ -25,6 +26,36 @@ class State(NamedTuple):
     scales: np.ndarray  # float32 for each slot: s, negated until this pass has the feature
     pulls: np.ndarray  # float64 for each slot: the clock's gravity when it was last truncated
     clock: np.ndarray  # float64
+
+    def opened(self) -> "State":
+        return self
+
+
+class Interleaved(NamedTuple):
+    """A `State` that keeps each slot's vectors and scale together.
+
+    Kernels take only contiguous arrays, so they make the strided ones themselves.
+    """
+
+    stretches: State  # the memory from each array's first slot on
+    stride: int  # vectors in a slot
+    scale_stride: int  # and numbers
+
+    def opened(self) -> State:
+        (weights, squares, lags, inherited, scales, pulls, clock), stride, scale_stride = self
+        return State(
+            weights[::stride], squares[::stride], lags[::stride], inherited[::stride],
+            scales[::scale_stride], pulls, clock,
+        )  # fmt: skip
+
+
+Storage = State | Interleaved
+
+
+@inline
+def prefetch_slot(array: Any, slot: uint64) -> None:
+    """`simd.prefetch` for an array that may be strided."""
+    simd.prefetch(array, slot * (uint64(array.strides[0]) // uint64(array.itemsize)))
 
 
 @inline

@@ -19,7 +19,7 @@ from margrave.kernels.losses import OnlineLoss
 from margrave.kernels.rows import Rows
 from margrave.kernels.simd import Vector
 from margrave.solvers.online.rules import Adaptive, Rule, lateness
-from margrave.solvers.online.state import PULL, ROWS, WEIGHT, State, entry
+from margrave.solvers.online.state import PULL, ROWS, WEIGHT, State, Storage, entry, prefetch_slot
 from margrave.solvers.online.walks import Walk
 
 _SPANS_AHEAD, _ROWS_AHEAD = 8, 4  # rows between a prefetch and its use
@@ -76,15 +76,16 @@ def _prefetch_slots(state: State, rows: Rows, row: Any) -> None:
     start, stop = rows.span(row)
     for position in range(start, min(stop, start + uint64(_ENTRIES_AHEAD))):
         slot = entry(rows, row, position)[0]
-        simd.prefetch(state.weights, slot)
-        simd.prefetch(state.scales, slot)
+        prefetch_slot(state.weights, slot)
+        prefetch_slot(state.scales, slot)
 
 
 @kernel
 def learn_rows(
     block: Block, order: np.ndarray, loss: OnlineLoss, rule: Rule, truncation: Truncation,
-    targets: Targets, state: State, walk: Walk,
+    targets: Targets, storage: Storage, walk: Walk,
 ) -> None:  # fmt: skip
+    state = storage.opened()
     rows, clock, positives = block.rows, state.clock, targets.positives[0]
     for at in range(len(order)):
         row = order[uint64(at)]
@@ -111,11 +112,12 @@ def learn_rows(
 
 
 @kernel
-def shrink(rule: Adaptive, state: State, penalty: float) -> None:
+def shrink(rule: Adaptive, storage: Storage, penalty: float) -> None:
     """One implicit step on ½·penalty·u², with each weight's own η.
 
     It spares the bias, and the features that this pass lacked, which nothing would restore.
     """
+    state = storage.opened()
     strength, late = penalty * rule.rate(state), lateness(state.clock[ROWS])
     for slot in range(uint64(1), uint64(len(state.weights))):
         if state.scales[slot] > 0:
@@ -127,7 +129,7 @@ def shrink(rule: Adaptive, state: State, penalty: float) -> None:
 
 @kernel
 def settle(
-    rule: Rule, truncation: Truncation, state: State, slots: np.ndarray, spill: Any,
+    rule: Rule, truncation: Truncation, storage: Storage, slots: np.ndarray, spill: Any,
     spilled: np.ndarray, columns: tuple[int, int], out: np.ndarray,
 ) -> int:  # fmt: skip
     """Write some slots' weights into a range of `out`'s columns. Returns whether all are finite.
@@ -135,11 +137,12 @@ def settle(
     `spill` is one vector, and `spilled` its lanes.
     """
     first, stop = columns
-    probe = simd.like(spill, 0)
+    state, probe = storage.opened(), simd.like(spill, 0)
     for at in range(len(slots)):
-        slot, coming = uint64(slots[uint64(at)]), _ahead(slots, at, _SLOTS_AHEAD)
-        simd.prefetch(state.weights, coming)
-        simd.prefetch(state.lags, coming)
+        slot, coming = uint64(slots[uint64(at)]), uint64(_ahead(slots, at, _SLOTS_AHEAD))
+        prefetch_slot(state.weights, coming)
+        prefetch_slot(state.lags, coming)
+        prefetch_slot(state.scales, coming)
         stored = state.weights[slot]
         if truncation.gravity and slot:
             stored = truncation.truncated(rule, state, slot)

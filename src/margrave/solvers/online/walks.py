@@ -20,11 +20,11 @@ from margrave.kernels import simd
 from margrave.kernels.elementary import inverse_sqrt
 from margrave.kernels.jit import inline
 from margrave.kernels.memory import aligned_zeros
-from margrave.kernels.rows import DenseRows, SparseRows
+from margrave.kernels.rows import Rows
 from margrave.kernels.simd import Vector, vectors
-from margrave.solvers.online.state import PACK_SLOTS, State, entry
+from margrave.solvers.online.state import PACK_SLOTS, State, entry, prefetch_slot
 
-_NARROW = 4  # lanes; gathering more would cost what packs save
+NARROW = 4  # lanes; gathering more would cost what packs save
 
 
 class Scratch(NamedTuple):
@@ -39,14 +39,14 @@ def new_scratch(entries: int, width: int) -> Scratch:
     length = entries + PACK_SLOTS
     directions, squares = (
         vectors(aligned_zeros((count, width), float32))
-        for count in (length, length * (width <= _NARROW))
+        for count in (length, length * (width <= NARROW))
     )
     return Scratch(aligned_zeros((length,), float32), directions, squares)
 
 
 @inline
 def is_narrow(model: Any) -> bool:
-    return simd.width(model) <= _NARROW
+    return simd.width(model) <= NARROW
 
 
 @inline
@@ -57,7 +57,9 @@ def direction_at(squares: Any, at: Any, value: Any, square: Vector, first_square
 
 
 @inline
-def move_at(weights: Any, lags: Any, at: Any, direction: Vector, step: Vector, late: Vector) -> None:
+def move_at(
+    weights: Any, lags: Any, at: Any, direction: Vector, step: Vector, late: Vector
+) -> None:
     weights[at] += direction * step
     if len(lags):
         lags[at] += direction * late
@@ -92,10 +94,12 @@ def _aim_packs(
 
 
 class SparseWalk(NamedTuple):
+    """For any rows and any state."""
+
     scratch: Scratch
     in_order: bool
 
-    def score(self, state: State, rows: Any, row: Any, norm: float32) -> tuple[Vector, float32]:
+    def score(self, state: State, rows: Rows, row: Any, norm: float32) -> tuple[Vector, float32]:
         weights, scales, (values, directions, squares) = state.weights, state.scales, self.scratch
         score, (start, stop) = weights[0], rows.span(row)
         for position in range(start, stop):
@@ -110,11 +114,11 @@ class SparseWalk(NamedTuple):
                 squares[position - start] = state.squares[slot]
                 directions[position - start] = simd.like(directions, value)
             else:
-                simd.prefetch(state.squares, slot)
+                prefetch_slot(state.squares, slot)
         return score, norm
 
     def aim(
-        self, state: State, rows: Any, row: Any, square: Vector, first_square: float, reach: Vector
+        self, state: State, rows: Rows, row: Any, square: Vector, first_square: float, reach: Vector
     ) -> Vector:
         (values, directions, squares), (start, stop) = self.scratch, rows.span(row)
         if is_narrow(square):
@@ -123,13 +127,13 @@ class SparseWalk(NamedTuple):
             return _aim_packs(self, squares, stop - start, square, first_square, reach)
         for position in range(start, stop):
             slot, value = entry(rows, row, position)[0], values[position - start]
-            simd.prefetch(state.lags, slot)
+            prefetch_slot(state.lags, slot)
             direction = direction_at(state.squares, slot, value, square, first_square)
             directions[position - start] = direction
             reach += value * direction
         return reach
 
-    def move(self, state: State, rows: Any, row: Any, step: Vector, late: Vector) -> None:
+    def move(self, state: State, rows: Rows, row: Any, step: Vector, late: Vector) -> None:
         (_, directions, squares), (start, stop) = self.scratch, rows.span(row)
         for position in range(start, stop):
             slot = entry(rows, row, position)[0]
@@ -139,12 +143,15 @@ class SparseWalk(NamedTuple):
 
 
 class DenseWalk(NamedTuple):
-    """Its last pack runs past the row, where z is zero and so nothing changes."""
+    """For dense rows, and a state that is not interleaved.
+
+    The last pack runs past the row, where z is zero and so nothing changes.
+    """
 
     scratch: Scratch
     in_order: bool
 
-    def score(self, state: State, rows: Any, row: Any, norm: float32) -> tuple[Vector, float32]:
+    def score(self, state: State, rows: Rows, row: Any, norm: float32) -> tuple[Vector, float32]:
         x, values, weights = rows.values[uint64(row)], self.scratch.values, state.weights[1:]
         scales, value_packs = simd.packed(state.scales[1:]), simd.packed(values)
         score, norms = state.weights[0], simd.like(scales, 0)
@@ -170,11 +177,11 @@ class DenseWalk(NamedTuple):
         return score, norm
 
     def aim(
-        self, state: State, rows: Any, row: Any, square: Vector, first_square: float, reach: Vector
+        self, state: State, rows: Rows, row: Any, square: Vector, first_square: float, reach: Vector
     ) -> Vector:
         return _aim_packs(self, state.squares[1:], rows.span(row)[1], square, first_square, reach)
 
-    def move(self, state: State, rows: Any, row: Any, step: Vector, late: Vector) -> None:
+    def move(self, state: State, rows: Rows, row: Any, step: Vector, late: Vector) -> None:
         weights, lags = simd.packed(state.weights[1:]), simd.packed(state.lags[1:])
         directions = self.scratch.directions
         packs, steps, lates = simd.packed(directions), simd.repeat(step), simd.repeat(late)
@@ -183,4 +190,3 @@ class DenseWalk(NamedTuple):
 
 
 Walk = SparseWalk | DenseWalk
-WALKS: dict[type, type[Walk]] = {SparseRows: SparseWalk, DenseRows: DenseWalk}
