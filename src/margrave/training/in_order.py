@@ -77,6 +77,8 @@ def _awaited(run: Run, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
 class Follower:
     """A learner that grows with its stream."""
 
+    _fitting = 0  # the features that are known to fit the budget
+
     def __init__(self, run: Run, loader: Loader) -> None:
         self._run, self._loader = run, loader
         self._numbering = Numbering(run.budget.reading_room // 2)
@@ -149,7 +151,7 @@ class Follower:
 
     def _grow_to(self, classes: Classes) -> Learner:
         learner, features = self._learner, len(self._numbering)
-        if not learner or classes is not self._classes or features > learner.features:
+        if not learner or classes is not self._classes or features > self._fitting:
             self._check_room(classes)
         if not learner:
             learner = self._learner = online.start_learner(self._run, 0, classes, np.empty(0))
@@ -181,15 +183,18 @@ class Follower:
         return replace(both, values=both.values.astype(kind))
 
     def _check_room(self, classes: Classes) -> None:
+        """Check for a few more features than there are, which spares most batches the check."""
         run, lanes = self._run, lane_count(len(classes)) + 1
+        features = len(self._numbering) * 65 // 64 + 16
         copies = (
             _COPIES + (run.resumed is not None) + 2 * (run.validation is not None or run.then_test)
         )
-        needed = copies * online.learner_bytes(run, len(self._numbering), lanes)
+        needed = copies * online.learner_bytes(run, features, lanes)
         needed += self._numbering.peak_bytes
         if needed > run.budget.reading_room:
             what = f"the {len(self._numbering):,} features and {len(classes):,} classes so far"
             raise _NoRoom(str(run.budget.refusal(2 * needed, what)))
+        self._fitting = features
 
 
 def _factors(classes: Classes, class_weight: Any) -> np.ndarray:

@@ -48,7 +48,7 @@ class Incremental(Follower):
             raise OptionError("the learner's state suits no other loss, bias or steps; fit anew")
         run.resumed, text_format = self._run.resumed, self._loader.text_format
         self._given, self._run, self._loader = dict(options), run, run.loader()
-        self._loader.text_format, self._weighting = text_format, None
+        self._loader.text_format, self._weighting, self._fitting = text_format, None, 0
         if self._learner:
             self._learner.threads = run.threads
 
@@ -114,7 +114,7 @@ class Incremental(Follower):
     def __getstate__(self) -> dict[str, Any]:
         remade = dict.fromkeys(("_run", "_loader", "_numbering", "_weighting", "_find_classes"))
         kept = self._run.resumed, self._loader.text_format, self._numbering.ids.copy()
-        return vars(self) | remade | {"_models": {}, "kept": kept}
+        return vars(self) | remade | {"_models": {}, "_fitting": 0, "kept": kept}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         resumed, text_format, ids = state.pop("kept")

@@ -45,7 +45,7 @@ def new_scratch(entries: int, width: int) -> Scratch:
 
 
 @inline
-def is_narrow(model: Any) -> bool:
+def _is_narrow(model: Any) -> bool:
     return simd.width(model) <= NARROW
 
 
@@ -66,9 +66,14 @@ def move_at(
 
 
 @inline
+def _per_pack(array: Any) -> uint64:
+    return uint64(simd.width(simd.packed(array)) // simd.width(array))
+
+
+@inline
 def _pack_count(entries: Any, array: Any) -> tuple[uint64, uint64]:
     """The packs that cover so many vectors of an array, and the vectors in each."""
-    each = uint64(simd.width(simd.packed(array)) // simd.width(array))
+    each = _per_pack(array)
     return (entries + each - uint64(1)) // each, each
 
 
@@ -76,13 +81,13 @@ def _pack_count(entries: Any, array: Any) -> tuple[uint64, uint64]:
 def _aim_packs(
     walk: Any, squares: Any, count: Any, square: Vector, first_square: float, reach: Vector
 ) -> Vector:
-    """`aim`, given the row's G side by side, and zeros after its z."""
+    """`aim`, given the row's G side by side, and zeros after its z to the end of a pack."""
     values, directions, _ = walk.scratch
     packs, square_packs = simd.packed(directions), simd.packed(squares)
     pack_count, each = _pack_count(count, directions)
     reaches = simd.like(packs, 0)
     for at in range(pack_count):
-        value = packs[at] if is_narrow(square) else simd.spread(values, at * each, directions)
+        value = packs[at] if _is_narrow(square) else simd.spread(values, at * each, directions)
         direction = direction_at(square_packs, at, value, simd.repeat(square), first_square)
         packs[at] = direction
         reaches += value * direction
@@ -110,7 +115,7 @@ class SparseWalk(NamedTuple):
             value = values[position - start] = value / scale
             score += value * weights[slot]
             norm += value * value
-            if is_narrow(weights):
+            if _is_narrow(weights):
                 squares[position - start] = state.squares[slot]
                 directions[position - start] = simd.like(directions, value)
             else:
@@ -121,8 +126,8 @@ class SparseWalk(NamedTuple):
         self, state: State, rows: Rows, row: Any, square: Vector, first_square: float, reach: Vector
     ) -> Vector:
         (values, directions, squares), (start, stop) = self.scratch, rows.span(row)
-        if is_narrow(square):
-            for at in range(_pack_count(uint64(0), directions)[1]):
+        if _is_narrow(square):
+            for at in range(_per_pack(directions)):
                 directions[stop - start + at] = simd.like(directions, 0)
             return _aim_packs(self, squares, stop - start, square, first_square, reach)
         for position in range(start, stop):
@@ -138,7 +143,7 @@ class SparseWalk(NamedTuple):
         for position in range(start, stop):
             slot = entry(rows, row, position)[0]
             move_at(state.weights, state.lags, slot, directions[position - start], step, late)
-            if is_narrow(step):
+            if _is_narrow(step):
                 state.squares[slot] = squares[position - start]
 
 
@@ -156,8 +161,9 @@ class DenseWalk(NamedTuple):
         scales, value_packs = simd.packed(state.scales[1:]), simd.packed(values)
         score, norms = state.weights[0], simd.like(scales, 0)
         count, each = _pack_count(uint64(len(x)), values)
+        whole = simd.packed(x)
         for at in range(count):
-            value = simd.load_within(x, at * each, norms)
+            value = whole[at] if at < uint64(len(whole)) else simd.load_within(x, at * each, norms)
             grown = simd.maximum(abs(scales[at]), abs(value))
             scale = scales[at] = simd.where(value != 0, grown, scales[at])
             value = value_packs[at] = value / scale
@@ -167,7 +173,7 @@ class DenseWalk(NamedTuple):
         for at in range(count):
             value_pack = simd.spread(values, at * each, weights)
             scores += value_pack * packs[at]
-            if is_narrow(weights):
+            if _is_narrow(weights):
                 spread[at] = value_pack
         if not self.in_order:
             return score + simd.fold(scores, weights), norm + simd.total(norms)
