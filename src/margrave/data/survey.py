@@ -25,8 +25,10 @@ class Columns(NamedTuple):
     @classmethod
     def of_numbered(cls, ids: np.ndarray) -> "Columns":
         """The columns of rows in which feature i stands for `ids[i]`."""
-        order = np.argsort(ids).astype(uint32)
-        return cls(ids.take(order), order, len(ids))
+        pairs = np.empty((len(ids), 2), "<u4")  # sorting whole words is far quicker than argsort
+        pairs[:, 0], pairs[:, 1] = np.arange(len(ids), dtype=uint32), ids
+        pairs.view("<u8").sort(axis=0)
+        return cls(pairs[:, 1].copy(), pairs[:, 0].copy(), len(ids))
 
 
 @kernel

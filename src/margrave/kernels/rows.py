@@ -26,6 +26,14 @@ def _sum_of_squares(values: np.ndarray, weights: Any) -> float:
     return simd.total(squares)
 
 
+@inline
+def add_at(weights: Any, at: Any, value: Any, scale: Vector) -> Vector:
+    """One entry's part of `add_scaled`."""
+    before = weights[at]
+    after = weights[at] = before + value * scale
+    return value * (before + after)
+
+
 class SparseRows(NamedTuple):
     """Row i has the entries offsets[i] to offsets[i + 1]; its ids are distinct, in any order."""
 
@@ -66,12 +74,23 @@ class SparseRows(NamedTuple):
             squares += type(squares)(values[at]) * values[at]
         return even + odd, squares
 
-    def add_scaled(self, row: Any, scale: Vector, weights: Any) -> None:
-        """w += scale · x."""
+    def add_scaled(self, row: Any, scale: Vector, weights: Any) -> Vector:
+        """w += scale · x. Returns x·w before plus x·w after, which is free where it is unused."""
         _, ids, values = self
-        start, stop = self.span(row)
-        for at in range(start, stop):
-            weights[ids[at]] += values[at] * scale
+        at, stop = self.span(row)
+        even = odd = simd.like(weights, 0)
+        # Ids are read ahead: where loads may not pass a store to an unknown address, as in many
+        # virtual machines, each entry would wait for the last.
+        while at + uint64(3) < stop:
+            a, b, c, d = ids[at], ids[at + uint64(1)], ids[at + uint64(2)], ids[at + uint64(3)]
+            even += add_at(weights, a, values[at], scale)
+            odd += add_at(weights, b, values[at + uint64(1)], scale)
+            even += add_at(weights, c, values[at + uint64(2)], scale)
+            odd += add_at(weights, d, values[at + uint64(3)], scale)
+            at += uint64(4)
+        for position in range(at, stop):
+            even += add_at(weights, ids[position], values[position], scale)
+        return even + odd
 
     def add_scaled_before(self, row: Any, scale: Vector, weights: Any, following: Any) -> None:
         """`add_scaled`, which meanwhile starts loading the weights of the following row."""
@@ -145,14 +164,17 @@ class DenseRows(NamedTuple):
             score += x[uint64(at)] * weights[uint64(at)]
         return score
 
-    def add_scaled(self, row: Any, scale: Vector, weights: Any) -> None:
+    def add_scaled(self, row: Any, scale: Vector, weights: Any) -> Vector:
         x, packs = self.values[uint64(row)], simd.packed(weights)
         step = simd.width(packs) // simd.width(weights)
         count, scales = len(x) // step, simd.repeat(scale)
+        sums = simd.like(packs, 0)
         for at in range(count):
-            packs[uint64(at)] += simd.spread(x, at * step, weights) * scales
+            sums += add_at(packs, uint64(at), simd.spread(x, at * step, weights), scales)
+        scores = simd.fold(sums, weights)
         for at in range(count * step, len(x)):
-            weights[uint64(at)] += x[uint64(at)] * scale
+            scores += add_at(weights, uint64(at), x[uint64(at)], scale)
+        return scores
 
     def dot_and_norm(self, row: Any, weights: Any) -> tuple[Vector, float]:
         return self.dot(row, weights), self.squared_norm(row, weights)
@@ -181,3 +203,10 @@ class DenseRows(NamedTuple):
 
 
 Rows = SparseRows | DenseRows
+
+
+def longest_row(rows: Rows) -> int:
+    """The most entries that a row stores."""
+    if isinstance(rows, DenseRows):
+        return rows.values.shape[1]
+    return int((rows.offsets[1:] - rows.offsets[:-1]).max(initial=0))
