@@ -22,7 +22,7 @@ from .workspace import argument_parser
 REPEATS = 7
 ROUNDS = 5_000_000
 LANES = 16
-FEW_PASSES, MANY_PASSES = 2, 8
+FEW_PASSES, MANY_PASSES = 1, 4
 
 
 @kernel
@@ -68,7 +68,7 @@ def scoring(X: Any) -> tuple[float, float]:
 
 def descent(X: Any, y: np.ndarray) -> tuple[float, float]:
     """One pass. With the logistic loss, each reads and updates the weights of every row."""
-    train = partial(margrave.train, X, y, loss="logistic", solver="dual", C=10, tol=1e-4, threads=1)
+    train = partial(margrave.train, X, y, loss="logistic", solver="dual", C=100, tol=3e-4, threads=1)
     few, many = (quickest(partial(train, passes=count)) for count in (FEW_PASSES, MANY_PASSES))
     assert train(passes=MANY_PASSES).certificate.passes == MANY_PASSES
     return (many - few) / (MANY_PASSES - FEW_PASSES), 4 * X.size * LANES

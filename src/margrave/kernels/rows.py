@@ -76,30 +76,33 @@ class SparseRows(NamedTuple):
 
     def add_scaled(self, row: Any, scale: Vector, weights: Any) -> Vector:
         """w += scale · x. Returns x·w before plus x·w after, which is free where it is unused."""
+        return self.update(row, scale, weights, row, False)
+
+    def add_scaled_before(self, row: Any, scale: Vector, weights: Any, following: Any) -> None:
+        """`add_scaled`, which meanwhile starts loading the weights of the following row."""
+        self.update(row, scale, weights, following, True)
+
+    def update(self, row: Any, scale: Vector, weights: Any, following: Any, fetch: bool) -> Vector:
         _, ids, values = self
         at, stop = self.span(row)
+        ahead = min(self.span(following)[0], uint64(len(ids)) - (stop - at)) - at
         even = odd = simd.like(weights, 0)
-        # Ids are read ahead: where loads may not pass a store to an unknown address, as in many
+        # Ids are read first: where loads may not pass a store to an unknown address, as in many
         # virtual machines, each entry would wait for the last.
         while at + uint64(3) < stop:
             a, b, c, d = ids[at], ids[at + uint64(1)], ids[at + uint64(2)], ids[at + uint64(3)]
+            for offset in range(4 * fetch):
+                simd.prefetch(weights, ids[at + ahead + uint64(offset)])
             even += add_at(weights, a, values[at], scale)
             odd += add_at(weights, b, values[at + uint64(1)], scale)
             even += add_at(weights, c, values[at + uint64(2)], scale)
             odd += add_at(weights, d, values[at + uint64(3)], scale)
             at += uint64(4)
         for position in range(at, stop):
+            if fetch:
+                simd.prefetch(weights, ids[position + ahead])
             even += add_at(weights, ids[position], values[position], scale)
         return even + odd
-
-    def add_scaled_before(self, row: Any, scale: Vector, weights: Any, following: Any) -> None:
-        """`add_scaled`, which meanwhile starts loading the weights of the following row."""
-        _, ids, values = self
-        start, stop = self.span(row)
-        ahead = min(self.span(following)[0], uint64(len(ids)) - (stop - start)) - start
-        for at in range(start, stop):
-            simd.prefetch(weights, ids[at + ahead])
-            weights[ids[at]] += values[at] * scale
 
     def prefetch_weights(self, row: Any, weights: Any, most: int) -> None:
         """Start loading the weights of a row's first entries."""

@@ -104,13 +104,15 @@ def _add_entries(
     for at in range(uint64(len(chosen))):
         row, scale = chosen[at], scales[at]
         position, stop = rows.span(row)
+        final = stop - uint64(1)
         while position < stop:
             first, first_value = rows.entry(row, position)
-            second, second_value = rows.entry(row, min(position + uint64(1), stop - uint64(1)))
+            second, second_value = rows.entry(row, min(position + uint64(1), final))
             position += uint64(2)
             upper, lower = scale * first_value, scale * second_value * (position <= stop)
-            for later in range(position, stop):
-                feature, value = rows.entry(row, later)
+            coming = rows.entry(row, min(position, final))
+            for later in range(position, stop):  # read ahead, as in `SparseRows.update`
+                (feature, value), coming = coming, rows.entry(row, min(later + uint64(1), final))
                 gram[first, feature] += upper * value
                 gram[second, feature] += lower * value
             gram[first, first] += upper * first_value
