@@ -15,7 +15,7 @@ from margrave.solvers.problem import Problem
 
 FORESIGHT = 1 / 16
 SAMPLE_STRIDE = 16
-_SAMPLE_STEPS = 4
+_SAMPLE_STEPS = 3
 _SAMPLE_COST = 2  # times C; a sample's best C lies between the whole's, and that times the stride
 _DUAL_PATIENCE = 2000.0  # in full passes, when no other solver will follow
 
