@@ -44,7 +44,7 @@ def as_dict(row):
 def test_every_form_of_row_agrees_with_the_batch(task):
     y, options = TASKS[task]
     model = margrave.train(SEEN, y, **options)
-    named = replace(model, columns=tuple("abcdefgh"))
+    named = model.named(tuple("abcdefgh"))
     for row, scores, expected in zip(X[:12], model.scores(X), model.predict(X), strict=False):
         expected = np.flatnonzero(expected) if task == "multilabel" else expected
         spelled = {str(id_): value for id_, value in as_dict(row).items()}
@@ -91,7 +91,7 @@ def test_a_bad_row_is_refused(model, row, message):
 
 def test_a_missing_name_is_refused(model):
     with pytest.raises(margrave.DataError, match="lacks the model's column 'h'"):
-        replace(model, columns=tuple("abcdefgh")).predict_one(dict.fromkeys("abcdefg", 1))
+        model.named(tuple("abcdefgh")).predict_one(dict.fromkeys("abcdefg", 1))
 
 
 def test_a_hashed_model_takes_ids_and_refuses_names():

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from margrave.data import frames
 from margrave.data.label_sets import LabelSets
 from margrave.data.labels import Classes, number_of
 from margrave.data.matrix_chunks import checked_grades, column_of
@@ -29,17 +30,17 @@ if TYPE_CHECKING:
     from margrave.model import Model
     from margrave.rank_metrics import RankEvaluation
 
-_OF_RANKERS = ("qid", "per_file_qids", "k", "gain", "empty_queries", "memory", "work_dir")
+_OF_RANKERS = ("qid", "per_file_qids", "k", "gain", "empty_queries")
 
 
 def evaluate(model: Model, data: Any, y: Any, **options: Any) -> Any:
     if y is None and isinstance(data, tuple) and len(data) == 2 and not is_paths(data):
         data, y = data
+    y, options, how = _sorted_out(model, data, y, options)
     if is_paths(data) and (y is not None or options.get("qid") is not None):
         raise DataError("files carry their own labels and qids; pass y and qid only with a matrix")
     if not is_paths(data) and y is None:
         raise DataError("evaluating a matrix needs its labels: pass (X, y)")
-    how = Reading(**{f.name: options.pop(f.name) for f in fields(Reading) if f.name in options})
     for name in options:
         if name not in _OF_RANKERS:
             raise OptionError(f"evaluate has no option {name!r}")
@@ -54,6 +55,23 @@ def evaluate(model: Model, data: Any, y: Any, **options: Any) -> Any:
     if model.task == "rank":
         return _of_ranker(model, data, y, how, **options)
     return measured(model, data, y, how, **options).result()
+
+
+def _sorted_out(
+    model: Model, data: Any, y: Any, given: dict[str, Any]
+) -> tuple[Any, dict[str, Any], Reading]:
+    """The labels, the options of the measures, and those of reading. A frame may hold labels."""
+    names = {field.name for field in fields(Reading)}
+    names -= set() if isinstance(given.get("qid"), str) else {"qid"}
+    how = Reading(**{name: value for name, value in given.items() if name in names})
+    options = {name: value for name, value in given.items() if name not in names}
+    if frames.is_frame(data):
+        roles = model.schema.asked(how) if model.schema else how
+        if y is None and roles.label is not None:
+            y = frames.column_of(data, roles.label, "label")
+        if model.task == "rank" and roles.qid is not None and options.get("qid") is None:
+            options["qid"] = frames.column_of(data, roles.qid, "qid")
+    return y, options, how
 
 
 class Measured(NamedTuple):
@@ -148,18 +166,15 @@ def _of_regressor(model: Model, data: Any, y: Any, how: Reading) -> Measured:
 
 def _of_ranker(
     model: Model, data: Any, y: Any, how: Reading, qid: Any = None, per_file_qids: bool = False,
-    memory: Any = None, work_dir: Any = None, **conventions: Any,
+    **conventions: Any,
 ) -> RankEvaluation:  # fmt: skip
     from margrave.data.budget import Budget
     from margrave.data.disk import Disk
     from margrave.data.queries.index import records_of
-    from margrave.options import Options
     from margrave.rank_metrics import Conventions, RankTally
 
-    limits, values = Options(memory=memory, work_dir=work_dir), np.zeros(2, np.int64)
-    budget = Budget.of(limits.memory, whole_process=False)
-    tally = RankTally(Conventions(**conventions), budget, Disk(limits.work_dir))
-    how = replace(how, chunk_bytes=min(how.chunk_bytes, budget.piece_bytes))
+    budget, values = how.budget or Budget.of(None, whole_process=False), np.zeros(2, np.int64)
+    tally = RankTally(Conventions(**conventions), budget, Disk(how.work_dir))
     for rows, scores, chunk, _ in model.predictor.batches(data, how, query_id="auto", grades=True):
         if chunk is None:
             qids = None if qid is None else column_of(qid, len(scores), "qids")

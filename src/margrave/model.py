@@ -1,18 +1,20 @@
-"""A trained linear model, and the certificate of how close it is to the optimum."""
+"""A trained linear model."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
 from margrave.calibration import Calibration
+from margrave.certificate import Certificate as Certificate
+from margrave.data.schema import Schema, TableFormat, schema_of
 from margrave.data.text.formats import TextFormat
 from margrave.errors import ModelError
-from margrave.options import JOINT_LOSSES, MOST_CROSS_BITS, PAIR_LOOPS, TASKS
+from margrave.options import PAIR_LOOPS
 from margrave.serving import Server
 
 if TYPE_CHECKING:
@@ -22,49 +24,15 @@ if TYPE_CHECKING:
     from margrave.progress import Progress
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Certificate:
-    """What training proved: each lane's objective and relative duality gap.
-
-    Solvers that prove nothing leave those None, and give their own `figures`.
-    """
-
-    solver: str
-    rows: int
-    passes: int
-    objectives: np.ndarray | None = None
-    gaps: np.ndarray | None = None
-    converged: bool | None = None
-    figures: dict[str, float] = field(default_factory=dict)  # such as progressive_loss
-    # How the run went. These are not saved, so that equal runs give equal files.
-    seconds: float | None = None
-    out_of_core: bool | None = None
-    bytes_read: int | None = None  # of stores and working files
-    bytes_written: int | None = None
-
-    @property
-    def objective(self) -> float | None:
-        """The objective, summed over the lanes."""
-        return None if self.objectives is None else float(self.objectives.sum())
-
-    @property
-    def gap(self) -> float | None:
-        """The worst lane's gap."""
-        return None if self.gaps is None else float(self.gaps.max())
-
-    def summary(self) -> dict[str, Any]:
-        proved = ("solver", "rows", "passes", "objective", "gap", "converged")
-        run = ("seconds", "out_of_core", "bytes_read", "bytes_written")
-        return {name: getattr(self, name) for name in proved + run} | self.figures
-
-    def __repr__(self) -> str:
-        fields = ", ".join(f"{name}={value!r}" for name, value in self.summary().items())
-        return f"Certificate({fields})"
-
-
 class Reading(TypedDict, total=False):
     threads: int | None
+    memory: int | str | None
     format: str | None
+    missing: str | None
+    delimiter: str | None
+    decimal: str | None
+    skip_rows: int | None
+    encoding: str | None
     ignore_id_zero: bool
     progress: Progress | None
     cluster: Any
@@ -92,9 +60,9 @@ class Model:
     class; more classes make one lane each. A ranker has one lane, and no classes.
 
     Methods that take `data` accept paths, which stream, a NumPy or SciPy matrix of `width` columns,
-    or a frame, in which `columns` are found by name. They also take `threads` (all cores by
-    default), the `format` of text if it is not the model's, `ignore_id_zero`, which accepts
-    data whose columns look shifted by one, and a `cluster`, as `train` does.
+    or a frame. The columns of frames and tables are found by name. They also take `threads` (all
+    cores by default), `memory`, the `format` of files if it is not the model's, the options of CSV,
+    `ignore_id_zero`, which accepts data whose columns look shifted by one, and a `cluster`.
     """
 
     classes: Classes
@@ -107,7 +75,6 @@ class Model:
     text_format: TextFormat = field(default_factory=TextFormat)
     state: State | None = None
     crosses: Crosses | None = None
-    columns: tuple[str, ...] | None = None  # their names, if the training data had any
     calibration: Calibration | None = None
 
     @classmethod
@@ -127,9 +94,23 @@ class Model:
     def lanes(self) -> int:
         return len(self.bias)
 
-    def named(self, columns: tuple[str, ...] | None) -> Model:
-        """The model with these names for its columns, if there is one for each."""
-        return replace(self, columns=columns) if columns and len(columns) == self.width else self
+    @property
+    def schema(self) -> Schema | None:
+        """How named columns make the features, if the training data had names."""
+        schema = schema_of(self.text_format)
+        return schema if schema and schema.width == self.width else None
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        """The name of each feature, if they have any. A category's is `column=category`."""
+        return self.schema.features if self.schema else None
+
+    def named(self, columns: Schema | tuple[str, ...] | None) -> Model:
+        """The model with these columns, if it has none and they make its features."""
+        schema = Schema(columns) if isinstance(columns, tuple) else columns
+        if self.schema or not schema or schema.width != self.width:
+            return self
+        return replace(self, text_format=TableFormat(schema=schema))
 
     def coefficients(self, sparse: bool = False) -> Any:
         """The weights by column, [lanes, width], laid out as scikit-learn's `coef_`.
@@ -195,7 +176,7 @@ class Model:
         model a `MultilabelEvaluation`, with precision at each `k`. A ranker gives a
         `RankEvaluation`, and also takes a matrix's `qid`, `per_file_qids`, the conventions `k`,
         `gain` and `empty_queries`, and the `memory` and `work_dir` for bringing each query's rows
-        together.
+        together. `label` and `qid` may name other columns of a table or a frame than training did.
         """
         from margrave.evaluation import evaluate
 
@@ -206,36 +187,9 @@ class Model:
 
         `state=False` leaves out what the online solver needs to resume.
         """
-        from margrave import model_file
+        from margrave import model_contents
 
-        header: dict[str, Any] = {
-            "task": self.task,
-            "classes": self.classes.to_json(),
-            "width": int(self.width),
-            "text_format": asdict(self.text_format),
-            "options": self.options,
-            "certificate": None,
-        }
-        parts: dict[str, Any] = {"ids": self.ids, "weights": self.weights, "bias": self.bias}
-        if proof := self.certificate:
-            saved = "solver", "rows", "passes", "converged", "figures"
-            header["certificate"] = {name: getattr(proof, name) for name in saved}
-            parts |= {"objectives": proof.objectives, "gaps": proof.gaps}
-        parts = {
-            k: np.asarray(part, _PART_TYPES[k]) for k, part in parts.items() if part is not None
-        }
-        mostly_zeros = self.options.get("gravity") or self.options.get("penalty", "l2") != "l2"
-        packed = set(parts) if mostly_zeros else set()
-        if self.columns is not None:
-            header["columns"] = self.columns
-        if self.calibration:
-            header["calibration"] = self.calibration.to_json()
-        if self.crosses:
-            header["crosses"] = self.crosses._asdict()
-        if state and self.state:
-            header["state"] = self.state.header
-            parts |= {_STATE + name: array for name, array in sorted(self.state.arrays.items())}
-        model_file.write(path, header, parts, packed)
+        model_contents.save(self, path, state)
 
     def export(
         self, path: PathLike, format: str, *, shift: bool = False, number_labels: bool = False,
@@ -281,71 +235,8 @@ def has_probabilities(options: Mapping[str, Any]) -> bool:
     return options.get("loss") in ("logistic", "softmax") or bool(options.get("calibrate"))
 
 
-_PART_TYPES = {"ids": "<u4", "weights": "<f4", "bias": "<f4", "objectives": "<f8", "gaps": "<f8"}
-_STATE = "state/"
-
-
 def load(path: PathLike, state: bool = True) -> Model:
     """Read a model of Margrave's, with any `state` for resuming, or one of LIBLINEAR's."""
-    from margrave import model_file
+    from margrave import model_contents
 
-    header, parts = model_file.read(
-        path, lambda name: name in _PART_TYPES or (state and name.startswith(_STATE))
-    )
-    if header.get("task", "classify") not in TASKS:
-        raise ModelError(f"{path} is a model for the task {header['task']!r}; upgrade Margrave")
-    try:
-        return _assemble(header, parts)
-    except KeyError as error:
-        raise model_file.damaged(path, f"{error} is missing") from error
-    except (TypeError, ValueError) as error:
-        raise model_file.damaged(path, error) from error
-
-
-def _assemble(header: dict[str, Any], parts: dict[str, np.ndarray]) -> Model:
-    """Build a model from a file's contents. Kernels check no bounds, so trust no shape."""
-    from margrave.data.labels import Classes, lane_count
-
-    arrays = {name.removeprefix(_STATE): parts.pop(name) for name in set(parts) - set(_PART_TYPES)}
-    state = State(dict(header["state"]), arrays) if arrays else None
-    classes = Classes.from_json(header["classes"])
-    ids, width = parts["ids"], int(header["width"])
-    task = header.get("task", "classify")
-    if (task in ("rank", "regress")) != (len(classes) == 0):
-        raise ValueError("the classes do not suit the task")
-    lanes = lane_count(len(classes), task)
-    shapes = {"ids": (ids.size,), "weights": (ids.size, lanes)}
-    if header["options"].get("loss") in JOINT_LOSSES:
-        shapes |= {"objectives": (1,), "gaps": (1,)}
-    for name, part in parts.items():
-        if part.dtype != _PART_TYPES[name] or part.shape != shapes.get(name, (lanes,)):
-            raise ValueError(f"{name} has the wrong type or shape")
-    crosses = Crosses(**header["crosses"]) if "crosses" in header else None
-    if crosses and not (0 < crosses.bits <= MOST_CROSS_BITS and ids.size == 1 << crosses.bits):
-        raise ValueError("the weights do not fill the slots of the cross products")
-    least_width = int(ids[-1]) + 1 if ids.size and not crosses else 0
-    if np.any(ids[1:] <= ids[:-1]) or not least_width <= width <= 2**32:
-        raise ValueError("the ids are out of order or beyond the width")
-    certificate = None
-    if proof := header["certificate"]:
-        proved = proof["converged"] is not None
-        certificate = Certificate(
-            proof["solver"],
-            int(proof["rows"]),
-            int(proof["passes"]),
-            parts["objectives"] if proved else None,
-            parts["gaps"] if proved else None,
-            proof["converged"],
-            dict(proof.get("figures", {})),
-        )
-    weights, bias = np.ascontiguousarray(parts["weights"]), parts["bias"]
-    options, text_format = dict(header["options"]), TextFormat(**header.get("text_format", {}))
-    columns = tuple(map(str, header["columns"])) if "columns" in header else None
-    if columns is not None and len(columns) != width:
-        raise ValueError("the names of the columns do not suit the width")
-    calibration = Calibration.from_json(header.get("calibration"), len(classes))
-    extras = text_format, state, crosses, columns, calibration
-    model = Model(classes, width, ids, weights, bias, options, certificate, *extras)
-    if model.task != task:
-        raise ValueError("the options do not suit the task")
-    return model
+    return model_contents.load(path, state)

@@ -14,7 +14,9 @@ import numpy as np
 from margrave.calibration import normalised_sigmoids, softmax
 from margrave.data import frames
 from margrave.data.arrays import as_rows
+from margrave.data.budget import Budget
 from margrave.data.features import IdTable
+from margrave.data.schema import schema_of
 from margrave.data.sources import expand, is_paths
 from margrave.data.text.reader import CHUNK_BYTES
 from margrave.errors import DataError, ModelError, OptionError
@@ -22,11 +24,13 @@ from margrave.kernels.best import best_classes
 from margrave.kernels.rows import DenseRows, Rows
 from margrave.kernels.scoring import Scorer
 from margrave.model import has_probabilities
+from margrave.options import SourceOptions
 from margrave.threads import available_cores
 
 if TYPE_CHECKING:
     from margrave.data.chunks import Chunk
     from margrave.data.dataset import Shape
+    from margrave.data.text.formats import TextFormat
     from margrave.model import Model
     from margrave.progress import Progress
 
@@ -44,23 +48,25 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reading:
-    threads: int | None = None
-    format: str | None = None
+class Reading(SourceOptions):
     ignore_id_zero: bool = False
     progress: Progress | None = None
     chunk_bytes: int = CHUNK_BYTES
     cluster: Any = None
+    keep: tuple[str, ...] = ()  # the columns of a table that its chunks carry along
+    budget: Budget | None = None  # if it is not what `memory` allows a call
 
     def __post_init__(self) -> None:
-        if self.threads is not None and not (
-            isinstance(self.threads, Integral) and self.threads > 0
-        ):
-            raise OptionError(f"threads must be a whole number, at least 1, not {self.threads!r}")
+        super().__post_init__()
+        if self.memory and not self.budget:
+            self._set("budget", Budget.of(self.memory, whole_process=False))
+        if self.budget:
+            self._set("chunk_bytes", min(self.chunk_bytes, self.budget.piece_bytes))
 
     @cached_property
     def cores(self) -> int:
-        return self.threads or available_cores()
+        threads = self.threads or available_cores()
+        return self.budget.reading_threads(threads) if self.budget else threads
 
 
 class Predictor:
@@ -73,7 +79,7 @@ class Predictor:
     def __init__(self, model: Model) -> None:
         self._ids, self._width, self._format = model.ids, model.width, model.text_format
         self._task, self._options, self._crossed = model.task, model.options, model.crosses
-        self._columns = model.columns
+        self._schema = model.schema
         self._by_id = bool(model.crosses) or _is_by_id(model.width, len(model.ids))
         self._scorer, self._calibration = self._scorer_of(model), model.calibration
         self._model = replace(model, state=None)  # for a cluster; a copy, so there is no cycle
@@ -138,11 +144,17 @@ class Predictor:
 
     def batches(self, data: Any, how: Reading, **wanted: Any) -> Iterator[Batch]:
         """The one place where any kind of data is scored. `wanted` is for the reader of files."""
-        batches = (
-            self._of_files(data, how, wanted) if is_paths(data) else self._of_matrix(data, how)
-        )
+        by_name: Any
+        if is_paths(data):
+            from margrave.data.inputs import format_of
+
+            text_format = format_of(sources := expand(data), how, self._format)
+            batches = self._of_files(sources, text_format, how, wanted)
+            by_name = schema_of(text_format)
+        else:
+            batches, by_name = self._of_matrix(data, how), frames.names_of(data) and self._schema
         hashed = self._format.name == "vw" or self._crossed  # where the ids tell nothing
-        if how.ignore_id_zero or hashed:
+        if how.ignore_id_zero or hashed or by_name:
             return batches
         return self._refusing_shift(batches, is_paths(data))
 
@@ -160,13 +172,14 @@ class Predictor:
                 f"not {kind}; ask for scores instead{remedy}"
             )
 
-    def _of_files(self, paths: Any, how: Reading, wanted: dict[str, Any]) -> Iterator[Batch]:
-        from margrave.data.inputs import format_of, open_paths
+    def _of_files(
+        self, sources: list[str], text_format: TextFormat, how: Reading, wanted: dict[str, Any]
+    ) -> Iterator[Batch]:
+        from margrave.data.inputs import open_paths
 
-        sources = expand(paths)
         reader = open_paths(
             sources,
-            format_of(sources, how.format, remembered=self._format),
+            text_format,
             threads=how.cores,
             chunk_bytes=how.chunk_bytes,
             on_progress=how.progress and how.progress.reading,
@@ -176,7 +189,8 @@ class Predictor:
             yield Batch(chunk.rows, self._scores(chunk.rows, how.cores), chunk, reader.spellings)
 
     def _of_matrix(self, matrix: Any, how: Reading) -> Iterator[Batch]:
-        rows, width = as_rows(frames.in_order(matrix, self._columns), how.cores)
+        schema = self._schema and self._schema.asked(how)
+        rows, width = as_rows(frames.features_of(matrix, schema), how.cores)
         if width != self._width:
             raise DataError(
                 f"the matrix has {width} columns but the model has {self._width}, so its columns "
@@ -238,11 +252,15 @@ class Predictor:
 
 
 def scoring_bytes(shape: Shape, width: int, lanes: int, chunk_bytes: int = CHUNK_BYTES) -> int:
-    """About what a model and its predictor take, on text like the training data."""
-    places = width if _is_by_id(width, shape.features) else shape.features
+    """About what scoring takes, on text like the training data."""
     batch_rows = min(shape.rows, chunk_bytes // (2 + 6 * shape.entries // shape.rows))
-    weights = 4 * lanes * shape.features + 12 * lanes * places + 64 * shape.features
-    return weights + 8 * lanes * batch_rows
+    return weight_bytes(shape.features, width, lanes) + 8 * lanes * batch_rows
+
+
+def weight_bytes(features: int, width: int, lanes: int) -> int:
+    """About what a model and its predictor take."""
+    places = width if _is_by_id(width, features) else features
+    return 4 * lanes * features + 12 * lanes * places + 64 * features
 
 
 def _is_by_id(width: int, ids: int) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from numbers import Integral, Real
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from margrave.data import frames
+from margrave.data.schema import Header, Schema, category_of, is_missing
 from margrave.errors import DataError
 
 if TYPE_CHECKING:
@@ -30,7 +31,10 @@ class Server:
         self._width, self._columns, self._crosses = model.width, model.columns, model.crosses
         self._task, self._classes = model.task, model.classes.values
         self._labels, self._hashed = self._classes.tolist(), model.text_format.name == "vw"
-        self._by_name = itemgetter(*model.columns) if model.columns else None
+        self._schema = schema = model.schema
+        self._by_name = itemgetter(*schema.inputs) if schema else None
+        self._fills = schema and schema.fills
+        self._category_ids = list(schema.category_ids.items()) if schema else []
 
     def prediction(self, row: Any) -> Any:
         """What `Model.predict_one` gives."""
@@ -61,7 +65,7 @@ class Server:
         if hasattr(row, "tocsr"):
             return self._of_sparse(row)
         if frames.is_frame(row):
-            return self._lanes(frames.matrix_of(frames.in_order(row, self._columns)))
+            return self._of_frame(row)
         named = frames.is_series(row) and self._columns and row.index.dtype.kind == "O"
         if named or isinstance(row, Mapping):
             return self._of_mapping(dict(row.items()))
@@ -71,22 +75,40 @@ class Server:
 
         return self._of_array(numeric_array(row, "a row that is not a dict"))
 
+    def _of_frame(self, row: Any) -> np.ndarray:
+        if not (self._schema and self._schema.encodes and frames.names_of(row)):
+            return self._lanes(frames.matrix_of(frames.features_of(row, self._schema)))
+        self._check_shape((len(row), self._width))
+        return self._of_mapping({name: row[name].to_list()[0] for name in row.columns})
+
     def _of_mapping(self, row: dict[Any, Any]) -> np.ndarray:
-        if self._by_name and any(isinstance(key, str) for key in row or [""]):
-            return self._of_names(row, self._by_name)
+        if self._schema and self._by_name and any(isinstance(key, str) for key in row or [""]):
+            return self._of_names(row, self._schema, self._by_name)
         try:
             ids = np.frombuffer(struct.pack(f"{len(row)}I", *row), _ID)
         except struct.error:
             ids = np.array([self._id_of(key) for key in row], _ID)
         return self._of_entries(ids, _packed(row.values(), row))
 
-    def _of_names(self, row: dict[Any, Any], by_name: itemgetter) -> np.ndarray:
-        names = self._columns or ()
+    def _of_names(self, row: dict[Any, Any], schema: Schema, by_name: itemgetter) -> np.ndarray:
+        count = len(schema.numeric)
         try:
-            values = by_name(row) if len(names) > 1 else [by_name(row)]
+            values = by_name(row) if count + len(self._category_ids) > 1 else [by_name(row)]
         except KeyError:
-            raise frames.missing_columns("the row", [n for n in names if n not in row]) from None
-        return self._of_dense(_packed(values, names))
+            given = list(row.values())
+            values = [given[place] for place in Header(row, "the row").places(schema.inputs)]
+        numbers = _packed(values[:count], schema.numeric, self._fills)
+        if not self._category_ids:
+            return self._of_dense(numbers)
+        ids = np.array([*range(count), *self._ids_of_categories(values[count:])], _ID)
+        return self._of_entries(ids, np.append(numbers, np.ones(len(ids) - count, _SINGLE)))
+
+    def _ids_of_categories(self, values: Sequence[Any]) -> Iterator[int]:
+        for (name, ids), value in zip(self._category_ids, values, strict=True):
+            if (category := category_of(value)) in ids:
+                yield ids[category]
+            elif not category and self._fills is None:
+                raise DataError(f"the value of column {name} is missing")
 
     def _id_of(self, key: Any) -> int:
         """JSON spells ids as strings."""
@@ -145,12 +167,15 @@ def _winner(scores: np.ndarray) -> int:
     return int(scores[0] > 0 if len(scores) == 1 else scores.argmax())
 
 
-def _packed(values: Collection[Any], keys: Any) -> np.ndarray:
+def _packed(values: Collection[Any], keys: Any, fills: Any = None) -> np.ndarray:
     """Python's numbers as float32. `struct` is quicker than NumPy, and refuses strings."""
     try:
         array = np.frombuffer(struct.pack(f"={len(values)}f", *values), _SINGLE)
     except (struct.error, OverflowError):
         array = np.fromiter(values, object)
+    if fills and (array.dtype != _SINGLE or np.isnan(array).any()):
+        pairs = zip(values, fills, strict=True)
+        return _packed([fill if is_missing(x) or x == "" else x for x, fill in pairs], keys)
     return _checked(array, keys)
 
 

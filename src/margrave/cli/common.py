@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from margrave.options import FORMATS
+from margrave.options import FILLS, FORMATS, TABLE_FORMATS
 
 ECHO_SECONDS = 1  # a signal repeated within this time is an echo, such as `timeout` sends
 
@@ -23,8 +23,8 @@ memory_option = click.option(
 )
 format_option = click.option(
     "--format",
-    type=click.Choice(FORMATS),
-    help="The format of text.  [default: the model's, or vw for .vw files, or svmlight]",
+    type=click.Choice((*FORMATS, *TABLE_FORMATS)),
+    help="The format of DATA.  [default: by its name, or the model's, or svmlight]",
 )
 per_file_qids_option = click.option(
     "--per-file-qids", is_flag=True, help="rank: a qid in two files names two queries."
@@ -63,8 +63,31 @@ def all_of(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return decorate
 
 
+label_options = all_of(
+    click.option("--label", metavar="COLUMN", help="Tables: the column of the labels."),
+    click.option("--qid", metavar="COLUMN", help="Tables: the column of the queries."),
+)
+cell_options = all_of(
+    click.option("--missing", type=click.Choice(FILLS), help="Tables: fill in missing cells."),
+    click.option("--delimiter", metavar="MARK", help="CSV: what separates cells, such as ';'."),
+    click.option("--decimal", metavar=".|,", help="CSV: the decimal mark."),
+    click.option("--skip-rows", type=int, metavar="N", help="CSV: the rows above the header."),
+    click.option("--encoding", metavar="NAME", help="CSV: such as cp1252.  [default: UTF-8]"),
+)
 text_options = all_of(
     format_option,
+    label_options,
+    click.option("--weight", metavar="COLUMN", help="Tables: the column of the row weights."),
+    click.option(
+        "--ignore", multiple=True, metavar="COLUMN", help="Tables: leave out a column (repeatable)."
+    ),
+    click.option(
+        "--categorical",
+        multiple=True,
+        metavar="COLUMN",
+        help="Tables: one-hot encode a column (repeatable).",
+    ),
+    cell_options,
     click.option("--bits", type=int, metavar="B", help="vw: the bits of a hash.  [default: 18]"),
     click.option(
         "--interactions",
@@ -86,7 +109,9 @@ cluster_options = all_of(
         help="local:N: serve Dask's dashboard on this port of 127.0.0.1.",
     ),
 )
-reading_options = all_of(format_option, ignore_id_zero_option, threads_option)
+reading_options = all_of(
+    format_option, cell_options, ignore_id_zero_option, threads_option, memory_option
+)
 
 
 def client_of(options: dict[str, Any]) -> AbstractContextManager[Any]:
@@ -97,6 +122,34 @@ def client_of(options: dict[str, Any]) -> AbstractContextManager[Any]:
     from margrave.cluster.connection import connected
 
     return connected(cluster, options["threads"], dashboard)
+
+
+def reads_tables(model: Any, data: tuple[str, ...], options: dict[str, Any]) -> bool:
+    """Whether the data that a model is applied to is made of tables."""
+    from margrave.data.sources import expand
+    from margrave.data.store.reader import is_store
+    from margrave.data.tables import are_tables
+    from margrave.options import SourceOptions
+
+    here = visible(data, options)
+    files = [source for source in (expand(here) if here else data) if not is_store(source)]
+    how = SourceOptions(**{name: options.get(name) for name in ("format", "label", "delimiter")})
+    return are_tables(files, how, model.schema)
+
+
+def scoring_budget(model: Any, tables: bool, memory: str | None) -> Any:
+    """What --memory leaves beside a model and its layout for scoring, if it was given."""
+    from margrave.data.budget import Budget
+    from margrave.options import SourceOptions
+    from margrave.prediction import weight_bytes
+
+    if memory is None:
+        return None
+    budget = Budget.of(SourceOptions(memory=memory).memory, True, tables)
+    needed = weight_bytes(len(model.ids), model.width, model.lanes)
+    if needed > budget.spare * 3 // 4:
+        raise budget.refusal(needed, "the model's weights")
+    return budget.with_spare(budget.spare - needed)
 
 
 def visible(paths: tuple[str | None, ...], options: dict[str, Any]) -> tuple[str, ...]:

@@ -29,7 +29,9 @@ from margrave.options import EMPTY_QUERIES, GAINS
 )
 @click.option("--report", metavar="FILE", help="classify: write an HTML page with charts.")
 @common.per_file_qids_option
+@common.label_options
 @common.reading_options
+@click.option("--work-dir", metavar="DIR", help="Holds the scores that do not fit in memory.")
 @common.cluster_options
 @common.json_option
 @common.quiet_option
@@ -51,6 +53,7 @@ def evaluate(
     Examples:
       margrave evaluate news.model news.test
       margrave evaluate news.model 'test/*.svm.gz' --json
+      margrave evaluate vehicles.model readings.csv
       margrave evaluate search.model queries.svm -k 5 -k 10 --empty-queries skip
     """
     from margrave.cli.progress import showing_progress
@@ -59,6 +62,8 @@ def evaluate(
     model = load(model_path, state=False)
     if report is not None:
         _check_report(report, model.task, model_path, common.visible(data, options))
+    tables = common.reads_tables(model, data, options)
+    options["budget"] = common.scoring_budget(model, tables, options["memory"])
     with common.client_of(options) as client, showing_progress(quiet) as progress:
         given = {name: value for name, value in options.items() if value}
         result: Any = model.evaluate(data, progress=progress, cluster=client, **given)

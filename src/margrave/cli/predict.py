@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
@@ -11,6 +11,7 @@ from margrave.cli import common
 
 if TYPE_CHECKING:
     from margrave.data.chunks import Chunk
+    from margrave.model import Model
     from margrave.prediction import Output
 
 
@@ -33,6 +34,9 @@ if TYPE_CHECKING:
     help="Write the K best labels, the best first; as label:value with either of the above.",
 )
 @click.option("--with-ids", is_flag=True, help="Add each row's qid and comment, after tabs.")
+@click.option(
+    "--keep", multiple=True, metavar="COLUMN", help="Tables: carry a column along (repeatable)."
+)
 @common.reading_options
 @common.cluster_options
 @common.quiet_option
@@ -51,11 +55,13 @@ def predict(
 
     A multi-label model writes labels joined by commas, and a regressor or a ranker writes numbers.
     The rows may carry dummy labels, or none.
+    A table gives CSV, or TSV or Parquet if the output is named so.
 
     \b
     Examples:
       margrave predict news.model news.test -o labels.txt
       margrave predict news.model - --scores < news.test
+      margrave predict vehicles.model readings.csv --keep id -o vehicles.parquet
       margrave predict tags.model tags.test --top 5
       margrave predict search.model queries.svm --with-ids
     """
@@ -64,6 +70,7 @@ def predict(
 
     from margrave.cli.progress import showing_progress
     from margrave.data.sources import expand
+    from margrave.data.tables import is_parquet, require_pyarrow
     from margrave.files import atomic_output, check_output, is_standard_output
     from margrave.model import load
     from margrave.threads import available_cores
@@ -76,11 +83,14 @@ def predict(
         model.predictor.check_top(top)
     valued = scores or probabilities or not model.classes
     kind: Output = "probabilities" if probabilities else "scores" if valued or top else "classes"
-    names = [name.encode(errors="surrogateescape") for name in model.classes.names]
-    lines_of = _formatter(names, top, valued, threads)
-    header = b"\t".join(names + [b"qid", b"comment"] * with_ids) + b"\n"
-    if top or not valued or not names:
-        header = b""
+    tables = common.reads_tables(model, data, reading)
+    reading["budget"] = common.scoring_budget(model, tables, reading["memory"])
+    if reading["keep"] and not tables:
+        raise click.UsageError("--keep applies to tables; for text there is --with-ids")
+    if as_table := tables or is_parquet(output):
+        require_pyarrow()
+    if with_ids and as_table:
+        raise click.UsageError("--with-ids applies to text; for tables there is --keep")
 
     # Bars would be drawn over predictions that reach the same terminal.
     with (
@@ -89,12 +99,29 @@ def predict(
         atomic_output(output) as stream,
     ):
         batches = model.predictor.stream(kind, data, with_ids, progress=progress, **reading)
-        for batch, chunk in batches:
-            stream.write(header)  # held back until now, so that bad input writes nothing
-            header = b""
-            text = lines_of(batch)
-            stream.writelines([_with_ids(b"".join(text), chunk)] if with_ids and chunk else text)
-            stream.flush()
+        if as_table:
+            from margrave.cli.predicted_table import write_predictions
+
+            write_predictions(stream, output, model, batches, kind if valued else None, top)
+        else:
+            _write_lines(stream, model, batches, top, valued, with_ids, threads)
+
+
+def _write_lines(
+    stream: BinaryIO, model: Model, batches: Iterator[Any], top: int | None, valued: bool,
+    with_ids: bool, threads: int,
+) -> None:  # fmt: skip
+    names = [name.encode(errors="surrogateescape") for name in model.classes.names]
+    lines_of = _formatter(names, top, valued, threads)
+    header = b"\t".join(names + [b"qid", b"comment"] * with_ids) + b"\n"
+    if top or not valued or not names:
+        header = b""
+    for batch, chunk in batches:
+        stream.write(header)  # held back until now, so that bad input writes nothing
+        header = b""
+        text = lines_of(batch)
+        stream.writelines([_with_ids(b"".join(text), chunk)] if with_ids and chunk else text)
+        stream.flush()
 
 
 def _formatter(

@@ -27,6 +27,7 @@ def split(data: tuple[str, ...], output: str, quiet: bool, **options: Any) -> No
     Examples:
       margrave split 'parts/*.svm.gz' -o parts.store
       margrave train parts.store -o parts.model -C 10
+      margrave split readings.csv --label vehicle -o readings.store
     """
     from margrave.cli.progress import showing_progress
     from margrave.data.store.splitting import store_options, write_store

@@ -62,14 +62,16 @@ def train(
 ) -> None:
     """Train a linear classifier or ranker on DATA and write it to MODEL.
 
-    DATA is SVMlight or Vowpal Wabbit text (files, globs or URLs, plain or compressed, or - for
-    standard input), or a store. What does not fit in --memory streams from disk.
+    DATA is SVMlight or Vowpal Wabbit text, or a CSV, TSV or Parquet table (files, globs or URLs,
+    plain or compressed, or - for standard input), or a store.
+    What does not fit in --memory streams from disk.
     Data with qids is ranked, unless --task says otherwise.
     A run that cannot reach --tol still writes its model, and exits with status 3.
 
     \b
     Examples:
       margrave train news.train -o news.model --test news.test
+      margrave train readings.csv --label vehicle --ignore id -o vehicles.model
       margrave train big.svm -o big.model --memory 512M --checkpoint big.state
       margrave train 'parts/*.svm.gz' -o spam.model --loss logistic -C 10
       margrave train rare.svm -o rare.model --class-weight balanced --json

@@ -24,6 +24,8 @@ from margrave.options import (
     Options,
 )
 
+_PAIR = re.compile(r"(.+?=[^,=]*|.+)(?:,|$)")  # a label may hold commas
+
 
 @contextmanager
 def naming_flags() -> Iterator[None]:
@@ -42,7 +44,7 @@ def _parse_class_weight(
     if given == ("balanced",):
         return "balanced"
     weights = {}
-    for pair in (pair for value in given for pair in value.split(",")):
+    for pair in (pair for value in given for pair in _PAIR.findall(value) or [value]):
         label, _, weight = os.fsencode(pair).decode(errors="replace").rpartition("=")
         if not label:
             raise click.BadParameter(f"expected LABEL=W, or 'balanced' alone, not {pair!r}")

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ class Chunk:
     source: int = 0  # index among the reader's sources; that of the first row in joined chunks
     grades: np.ndarray | None = None  # float64 labels, in place of `labels`, if they were asked for
     tags: Tags | None = None  # lists of indexes, in place of `labels`, if they were asked for
+    kept: Any = None  # an Arrow batch of the columns of a table that were asked for
 
     def __len__(self) -> int:
         return len(self.labels)

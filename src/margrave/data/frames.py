@@ -2,12 +2,14 @@
 
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from margrave.data.schema import Header, Schema, category_of
 from margrave.errors import DataError
+from margrave.options import SourceOptions
 
 
 def _is(library: str, kind: str, data: Any) -> bool:
@@ -35,34 +37,68 @@ def names_of(data: Any) -> tuple[str, ...] | None:
     return names
 
 
-def _is_pair(data: Any) -> bool:
-    return isinstance(data, tuple | list) and len(data) == 2 and is_frame(data[0])
+def header_of(frame: Any) -> Header:
+    return Header(frame.columns, "the frame")
 
 
-def named(data: Any, earlier: tuple[str, ...] | None) -> tuple[Any, tuple[str, ...] | None]:
-    """Training data and the names of its columns, in the order of any `earlier` model's."""
-    names = names_of(data[0] if _is_pair(data) else data)
-    if names and earlier and (new := set(names).difference(earlier)):
-        raise DataError(f"the model to go on from has no column {min(new)!r}")
-    return in_order(data, earlier), earlier or names
+def column_of(frame: Any, name: str, option: str) -> np.ndarray:
+    """The column that an option names."""
+    return frame[frame.columns[header_of(frame).place(name, option)]].to_numpy()
 
 
-def in_order(data: Any, columns: tuple[str, ...] | None) -> Any:
-    """A frame's `columns`, found by name, alone or in `(X, y)`. Other data passes unchanged."""
-    if _is_pair(data):
-        return in_order(data[0], columns), data[1]
-    if not columns or (names := names_of(data)) is None or names == columns:
+def schema_of(frame: Any, options: SourceOptions) -> Schema:
+    """The schema of a frame that is to be trained on."""
+    schema = Schema.chosen(header := header_of(frame), options)
+    if not schema.encodes:
+        return schema
+    from margrave.data.encoding import Census
+
+    census = Census(schema)
+    if schema.missing == "mean":
+        census.add_numbers(_dense(_chosen(frame, header.places(schema.numeric))))
+    for name, place in zip(schema.categories, header.places([*schema.categories]), strict=True):
+        census.add_categories(name, _categories(frame, place))
+    return census.schema()
+
+
+def features_of(data: Any, schema: Schema | None) -> Any:
+    """A frame's features, from columns that are found by name. Other data passes unchanged."""
+    if not schema or (names := names_of(data)) is None:
         return data
-    places = {name: place for place, name in enumerate(names)}
-    if missing := [name for name in columns if name not in places]:
-        raise missing_columns("the frame", missing)
-    chosen = [places[name] for name in columns]
-    return data[:, chosen] if _is("polars", "DataFrame", data) else data.iloc[:, chosen]
+    if not schema.encodes:
+        same = names == schema.numeric
+        return data if same else _chosen(data, header_of(data).places(schema.numeric))
+    from scipy.sparse import csr_array
+
+    from margrave.data.encoding import category_ids, encoded, filled
+
+    places, count = header_of(data).places(schema.inputs), len(schema.numeric)
+    numbers = _dense(_chosen(data, places[:count])) if count else np.empty((len(data), 0), "f4")
+    ids = []
+    for name, place in zip(schema.categories, places[count:], strict=True):
+        found = _categories(data, place)
+        if not schema.missing and "" in found:
+            raise DataError(f"row {found.index('')} of the column {name!r} is missing")
+        ids.append(category_ids(schema, name, found))
+    if not ids:
+        return filled(schema, numbers)
+    rows = encoded(filled(schema, numbers), ids)
+    return csr_array((rows.values, rows.ids, rows.offsets), (len(data), schema.width))
 
 
-def missing_columns(holder: str, missing: Sequence[str]) -> DataError:
-    others = f" and {len(missing) - 1:,} more" * (len(missing) > 1)
-    return DataError(f"{holder} lacks the model's column {missing[0]!r}{others}")
+def _chosen(frame: Any, places: list[int]) -> Any:
+    return frame[:, places] if _is("polars", "DataFrame", frame) else frame.iloc[:, places]
+
+
+def _dense(frame: Any) -> np.ndarray:
+    matrix = matrix_of(frame)
+    with np.errstate(over="ignore"):
+        return np.asarray(matrix.toarray() if hasattr(matrix, "tocsr") else matrix, np.float32)
+
+
+def _categories(frame: Any, place: int) -> list[str]:
+    column = frame[frame.columns[place]]
+    return list(map(lru_cache(None, typed=True)(category_of), column.to_list()))
 
 
 def matrix_of(frame: Any) -> Any:

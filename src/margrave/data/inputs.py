@@ -1,22 +1,27 @@
-"""Files as a stream of chunks: text and stores, with their row weights."""
+"""Files as a stream of chunks: text, tables and stores, with their row weights."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby, takewhile
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
+from margrave.data import tables
 from margrave.data.budget import MIB
 from margrave.data.chunks import Chunk
 from margrave.data.disk import Disk
+from margrave.data.encoding import renumbered, renumbering
+from margrave.data.schema import Schema, TableFormat, folded, of_ids, saved_format, schema_of
 from margrave.data.sources import Paths, display_name, expand, is_paths
 from margrave.data.store.reader import Store, is_store
 from margrave.data.tags import as_tags, translated
-from margrave.data.text.formats import TextFormat, choose, open_reader
+from margrave.data.text.formats import TextFormat, choose, detect, open_reader
 from margrave.data.text.spellings import grades_of
 from margrave.data.weighting import checked_row_weights, weight_array
-from margrave.errors import DataError
+from margrave.errors import DataError, OptionError
+from margrave.options import FORMATS, SourceOptions
+from margrave.options.sources import COLUMN_OPTIONS
 
 _WEIGHTS_AT_ONCE = 1 << 16
 
@@ -36,13 +41,75 @@ class Reader(Protocol):
 
 
 def format_of(
-    sources: list[str], format: str | None = None, bits: int | None = None,
-    interactions: Iterable[str] = (), remembered: TextFormat | None = None,
+    sources: list[str], options: SourceOptions, remembered: TextFormat | None = None,
+    on_progress: Callable[[int, int | None], None] | None = None,
 ) -> TextFormat:  # fmt: skip
     """How to read some sources. Stores bring their own format, unless a model remembers one."""
-    if remembered is None and (store := next(filter(is_store, sources), None)):
-        remembered = TextFormat(**Store.open(store, Disk(None)).header["format"])
-    return choose(sources, format, bits, interactions, remembered)
+    stores = [source for source in sources if is_store(source)]
+    files = [source for source in sources if source not in stores]
+    if stores and remembered is None:
+        remembered = _shared_format(stores, options, bool(files))
+    known = schema_of(remembered)
+    if tables.are_tables(files, options, known):
+        return _of_tables(files, options, remembered, on_progress)
+    if known and not files:
+        return TableFormat(schema=known.asked(options), options=options)
+    if not known and (given := options.given(*COLUMN_OPTIONS)):
+        raise OptionError(f"--{next(iter(given))} applies to tables: CSV, TSV and Parquet")
+    format = options.format if options.format in FORMATS else None
+    ids = remembered and of_ids(remembered)
+    return choose(sources, format, options.bits, options.interactions, ids)
+
+
+def _of_tables(
+    files: list[str], options: SourceOptions, remembered: TextFormat | None, on_progress: Any
+) -> TableFormat:
+    if given := options.given("bits", "interactions"):
+        raise OptionError(f"--{next(iter(given))} applies only to Vowpal Wabbit's format")
+    if remembered and not schema_of(remembered):
+        raise DataError(
+            f"{display_name(files[0])} is a table, but the features were made from {remembered} "
+            "or a matrix, and have no names to match its columns by"
+        )
+    tables.require_pyarrow()
+    if known := schema_of(remembered):
+        return TableFormat(schema=known.asked(options), options=options)
+    from margrave.data.tables.reader import format_of_tables
+
+    return format_of_tables(files, options, on_progress)
+
+
+def _shared_format(stores: list[str], options: SourceOptions, with_files: bool) -> TextFormat:
+    """That of the first store, whose columns have their roles for good."""
+    first, *others = (_format_in(Store.open(store, Disk(None))) for store in stores)
+    if not (schema := schema_of(first)):
+        return first
+    for role, name in options.given("label", "weight", "qid", "missing").items():
+        if folded(name) != folded(getattr(schema, role) or ""):
+            raise OptionError(f"the store {stores[0]} was not made with --{role} {name}")
+    features = [{*each.features} for each in map(schema_of, [first, *others]) if each]
+    if any(each != features[0] for each in features) or (with_files and schema.categories):
+        raise DataError(
+            f"the store {stores[0]} may lack columns or categories of the other data; "
+            "split all the tables into one store"
+        )
+    return first
+
+
+def _format_in(store: Store) -> TextFormat:
+    try:
+        own = saved_format(store.header, "format")
+    except (KeyError, TypeError, ValueError) as error:
+        raise store.damaged() from error
+    if (schema := schema_of(own)) and int(store.ids.max(initial=0)) >= max(schema.width, 1):
+        raise store.damaged()
+    return own
+
+
+def new_ids(store: Store, text_format: TextFormat) -> np.ndarray | None:
+    """The `renumbering` of a store that was made from a table with other columns."""
+    own, wanted = schema_of(_format_in(store)), schema_of(text_format)
+    return renumbering(own, wanted, f"the store {store.file.name}") if own and wanted else None
 
 
 def label_options(task: str | None) -> dict[str, Any]:
@@ -52,7 +119,7 @@ def label_options(task: str | None) -> dict[str, Any]:
 
 def open_store(source: str, text_format: TextFormat, disk: Disk) -> Store:
     store = Store.open(source, disk)
-    if (own := TextFormat(**store.header["format"])) != text_format:
+    if of_ids(own := _format_in(store)) != of_ids(text_format):
         raise DataError(f"the store {source} was made from {own}, but {text_format} is needed")
     return store
 
@@ -60,11 +127,22 @@ def open_store(source: str, text_format: TextFormat, disk: Disk) -> Store:
 def open_paths(
     paths: Paths, text_format: TextFormat | None = None, disk: Disk | None = None, **options: Any
 ) -> Reader:
-    """A reader of text files, stores or both. The options are those of the text readers."""
+    """A reader of text files or tables, stores, or both. The options are those of `TextReader`.
+
+    Without a format, files are taken for text.
+    """
     sources = expand(paths)
-    text_format = text_format or format_of(sources)
     if any(map(is_store, sources)):
+        text_format = text_format or format_of(sources, SourceOptions())
         return _WithStores(sources, text_format, disk or Disk(None), options)
+    return _open_files(sources, text_format or detect(sources), options)
+
+
+def _open_files(sources: list[str], text_format: TextFormat, options: dict[str, Any]) -> Reader:
+    if isinstance(text_format, TableFormat):
+        from margrave.data.tables.reader import TableReader
+
+        return TableReader(sources, text_format, **options)
     return open_reader(sources, text_format, **options)
 
 
@@ -100,7 +178,7 @@ class _WithStores:
                 first += last + 1
 
     def _of_text(self, sources: list[str]) -> Iterator[Chunk]:
-        reader = self._text = open_reader(sources, self._format, **self._options)
+        reader = self._text = _open_files(sources, self._format, self._options)
         if self._stopped:
             return
         yield from self._relabelled(reader, reader.spellings)
@@ -109,8 +187,12 @@ class _WithStores:
     def _of_store(self, source: str) -> Iterator[Chunk]:
         store, option = self._stores[source], self._options.get
         wanted = bool(option("query_id")), bool(option("comments"))
+        chunks: Iterator[Chunk]
         chunks = store.chunks(option("chunk_bytes", MIB), option("on_progress"), *wanted)
         chunks = takewhile(lambda _: not self._stopped, chunks)
+        if (ids := new_ids(store, self._format)) is not None:
+            width = cast(Schema, schema_of(self._format)).width
+            chunks = (replace(c, rows=renumbered(c.rows, ids), width=width) for c in chunks)
         if not option("need_labels", True):
             return chunks
         graded = store.has_qids if option("grades") == "auto" else option("grades")

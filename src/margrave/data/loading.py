@@ -18,6 +18,7 @@ from margrave.data.inputs import (
     check_count,
     format_of,
     label_options,
+    new_ids,
     open_paths,
     open_store,
     with_weights,
@@ -148,7 +149,6 @@ class Loader:
 
     def identify(self, data: Any, y: Any) -> tuple[list[str], Any, Any]:
         """The sources, or else the matrix and its labels."""
-        text = self.options.format, self.options.bits, self.options.interactions
         if isinstance(data, Opened):
             self.name, self.text_format = _name_of(data.sources), data.text_format
             return data.sources, None, None
@@ -157,9 +157,11 @@ class Loader:
                 raise OptionError("files carry their own labels, so y must not be given")
             sources = expand(data)
             self.name = _name_of(sources)
-            self.text_format = format_of(sources, *text, self.text_format)
+            self.text_format = format_of(
+                sources, self.options, self.text_format, self.progress.reading
+            )
             return sources, None, None
-        if any(text):
+        if self.options.given("format", "bits", "interactions"):
             raise OptionError("format, bits and interactions apply to text files, not to a matrix")
         if y is None:
             if not isinstance(data, tuple | list) or len(data) != 2:
@@ -205,6 +207,8 @@ class Loader:
     def _open_store(self, source: str) -> TrainingSet | None:
         """A store as it is, unless its rows are better off in memory."""
         store = open_store(source, self.format, self.disk)
+        if new_ids(store, self.format) is not None:
+            return None
         self._refuse_qids(store.has_qids)
         store.check_task(self.options.task)
         streamed = self._streamed(store, lambda: self._classes_of(store.spellings))

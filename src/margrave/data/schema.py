@@ -1,0 +1,229 @@
+"""Named columns, for tables, frames and dicts alike: finding them, and the features they make."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from itertools import count
+from typing import Any
+
+from margrave.data.text.formats import TextFormat
+from margrave.errors import DataError, OptionError
+from margrave.options import FILLS, SourceOptions
+
+_NAMES_SHOWN = 30
+_WHOLE = re.compile(r"(-?[0-9]+)\.0*")
+
+
+def folded(name: str) -> str:
+    """A name without its case and padding."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, or the NA and NaT of pandas."""
+    return value is None or ((value == value) is not True and str(value) in ("nan", "<NA>", "NaT"))
+
+
+def category_of(value: Any) -> str:
+    """A cell as a category, whichever type it came in: 3.0 is 3, and a missing value is ""."""
+    text = "" if is_missing(value) else str(value).strip()
+    if whole := _WHOLE.fullmatch(text):
+        return whole[1]
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+class Header:
+    """The names that some data has. An exact match comes before one that differs in case."""
+
+    def __init__(self, names: Iterable[Any], holder: str, advice: Callable[[], str] = str) -> None:
+        """The `holder` is what messages call the data, and `advice` says why a name may lack."""
+        self.names, self.holder, self._advice = list(map(str, names)), holder, advice
+        self._places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            self._places.setdefault(folded(name), []).append(place)
+
+    def matches(self, name: str) -> list[int]:
+        alike = self._places.get(folded(name), [])
+        return [place for place in alike if self.names[place] == name] or alike
+
+    def find(self, name: str) -> int | None:
+        if len(places := self.matches(name)) > 1:
+            raise DataError(f"{self.holder} has several columns named {name!r}")
+        return places[0] if places else None
+
+    def place(self, name: str, option: str) -> int:
+        """The column that an option names."""
+        if (place := self.find(name)) is None:
+            raise DataError(f"{self.holder} has no column {name!r} for --{option}; {self.listed}")
+        return place
+
+    def places(self, names: Sequence[str]) -> list[int]:
+        """A model's columns. One cannot stand for two whose names differ only in case."""
+        found = {name: self.find(name) for name in names}
+        exact = {place for name, place in found.items() if self._spells(place, name)}
+        missing = [
+            name
+            for name, place in found.items()
+            if place is None or (place in exact and not self._spells(place, name))
+        ]
+        if missing:
+            others = f" and {len(missing) - 1:,} more" * (len(missing) > 1)
+            raise DataError(
+                f"{self.holder} lacks the model's column {missing[0]!r}{others}{self._advice()}"
+            )
+        return [place for place in found.values() if place is not None]
+
+    @property
+    def listed(self) -> str:
+        shown = self.names
+        if len(shown) > _NAMES_SHOWN:  # a label is most often first or last
+            shown = shown[: _NAMES_SHOWN - 5] + shown[-5:]
+        names = [repr(name[:60]) for name in shown]
+        if hidden := len(self.names) - len(shown):
+            names.insert(-5, f"{hidden:,} more")
+        return f"its columns are {', '.join(names)}{self._advice()}"
+
+    def _spells(self, place: int | None, name: str) -> bool:
+        return place is not None and self.names[place] == name
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The role of each column. Features are the numeric columns, then each column's categories."""
+
+    numeric: tuple[str, ...]
+    categories: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    missing: str | None = None
+    means: tuple[float, ...] | None = None  # of the numeric columns
+    label: str | None = None
+    weight: str | None = None
+    qid: str | None = None
+    ignored: tuple[str, ...] = ()
+
+    @classmethod
+    def chosen(cls, header: Header, options: SourceOptions, aside: Collection[int] = ()) -> Schema:
+        """The roles that options give, as yet without categories or means.
+
+        Other columns are numeric, unless they are `aside`.
+        """
+        names, roles = header.names, dict[int, str]()
+        for role in "label", "weight", "qid", "categorical", "ignore":
+            given = getattr(options, role)
+            for name in [given] if isinstance(given, str) else given or ():
+                every = header.matches(name) if role == "ignore" else []
+                for place in every or [header.place(name, role)]:
+                    if roles.setdefault(place, role) != role:
+                        raise OptionError(f"--{roles[place]} and --{role} both name {name!r}")
+
+        def having(role: str | None) -> tuple[str, ...]:
+            places = (at for at in range(len(names)) if role or at not in aside)
+            return tuple(names[at] for at in places if roles.get(at) == role)
+
+        single: Any = {role: next(iter(having(role)), None) for role in ("label", "weight", "qid")}
+        categories = dict.fromkeys(having("categorical"), ())
+        schema = cls(having(None), categories, options.missing, ignored=having("ignore"), **single)
+        if not header.places(schema.inputs):
+            raise DataError(f"{header.holder} has no column left for features; {header.listed}")
+        return schema
+
+    def asked(self, options: SourceOptions) -> Schema:
+        """The schema for new data, whose options may name other columns but no other features."""
+        changed = {*map(folded, options.categorical)} - {*map(folded, self.categories)}
+        changed |= {*map(folded, options.ignore)} & {*map(folded, self.inputs)}
+        if changed:
+            raise OptionError(f"the features are settled, so {min(changed)!r} cannot change role")
+        if options.missing == "mean" and self.means is None:
+            raise OptionError("--missing mean needs the means of training, which were not kept")
+        given = options.given("label", "weight", "qid", "missing")
+        return replace(self, **given, ignored=(*self.ignored, *options.ignore))
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (*self.numeric, *self.categories)
+
+    @cached_property
+    def width(self) -> int:
+        return len(self.numeric) + sum(map(len, self.categories.values()))
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        """The name of each id."""
+        pairs = (f"{name}={each}" for name, found in self.categories.items() for each in found)
+        return (*self.numeric, *pairs)
+
+    @cached_property
+    def category_ids(self) -> dict[str, dict[str, int]]:
+        ids = count(len(self.numeric))
+        return {name: dict(zip(each, ids, strict=False)) for name, each in self.categories.items()}
+
+    @property
+    def fills(self) -> tuple[float, ...] | None:
+        """What stands for a missing value in each numeric column, if anything may."""
+        return {"zero": (0.0,) * len(self.numeric), "mean": self.means}.get(self.missing or "")
+
+    @property
+    def encodes(self) -> bool:
+        """Whether the features are more than the columns as they are."""
+        return bool(self.categories or self.missing)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> Schema:
+        """The inverse of `to_json`; anything else raises KeyError, TypeError or ValueError."""
+        means = saved["means"] and tuple(map(float, saved["means"]))
+        schema = cls(
+            tuple(map(str, saved["numeric"])),
+            {name: tuple(map(str, each)) for name, each in dict(saved["categories"]).items()},
+            saved["missing"],
+            means if means is None else tuple(means),
+            *(saved[role] and str(saved[role]) for role in ("label", "weight", "qid")),  # type: ignore[arg-type]
+            tuple(map(str, saved["ignored"])),
+        )
+        fills = schema.fills if schema.missing in FILLS else None
+        if schema.missing and (fills is None or len(fills) != len(schema.numeric)):
+            raise ValueError("the values for missing cells do not suit the columns")
+        return schema
+
+
+@dataclass(frozen=True)
+class TableFormat(TextFormat):
+    """The format of named columns. Only the schema is saved; the rest serves one reading."""
+
+    name: str = "table"
+    schema: Schema = field(default_factory=lambda: Schema(()))
+    options: SourceOptions = field(default_factory=SourceOptions, compare=False)
+    opened: dict[str, Any] = field(default_factory=dict, compare=False)  # pipes looked into
+
+    def __post_init__(self) -> None:
+        pass
+
+    def __str__(self) -> str:
+        return "a table"
+
+
+def schema_of(text_format: TextFormat | None) -> Schema | None:
+    return text_format.schema if isinstance(text_format, TableFormat) else None
+
+
+def of_ids(text_format: TextFormat) -> TextFormat:
+    """The format of text with the same features. Those of a table are plain ids."""
+    return TextFormat() if schema_of(text_format) else text_format
+
+
+def format_header(text_format: TextFormat, key: str) -> dict[str, Any]:
+    """What a model or a store saves of its format, under `key` and "table"."""
+    schema = schema_of(text_format)
+    return {key: asdict(of_ids(text_format))} | ({"table": schema.to_json()} if schema else {})
+
+
+def saved_format(header: dict[str, Any], key: str) -> TextFormat:
+    """The inverse of `format_header`."""
+    if "table" in header:
+        return TableFormat(schema=Schema.from_json(header["table"]))
+    return TextFormat(**header.get(key, {}))

@@ -1,0 +1,166 @@
+"""Some rows of a table's columns, of whatever Arrow types, as numbers or as text."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from margrave.data.labels import NOT_FINITE, NUMBER, spell
+from margrave.data.schema import Header
+from margrave.data.tables import arrow
+from margrave.errors import DataError
+
+# The usual ways to write that there is no number. As labels and categories, these are plain text.
+NO_NUMBER = (
+    *("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan"),
+    *("NULL", "null", "None", "\\N", "?", "-", "."),
+)
+LARGEST = float(np.finfo(np.float32).max)
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_PLAIN_KINDS = {
+    *(pa.float32(), pa.float64(), pa.int8(), pa.int16(), pa.int32(), pa.int64()),
+    *(pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64()),
+}
+_PLAIN_IDS = {kind.id for kind in _PLAIN_KINDS}
+_MARKED = re.compile(r"[-+]?[0-9.,' \u00a0\u202f’]*[0-9]([eE][-+]?[0-9]+)?")
+
+
+class Cells:
+    """Columns are known by their place in the header."""
+
+    def __init__(
+        self, batch: pa.RecordBatch, places: Sequence[int], header: Header,
+        row_number: Callable[[int], int], decimal: str = ".",
+    ) -> None:  # fmt: skip
+        self.words: dict[int, tuple[int, str]] = {}  # the first in each column of numbers
+        self._batch, self._header, self._row_number = batch, header, row_number
+        self._indexes = {place: index for index, place in enumerate(places)}
+        self._decimal = decimal
+
+    def __len__(self) -> int:
+        return self._batch.num_rows
+
+    def add_constant(self, place: int, text: str) -> None:
+        self._indexes[place] = self._batch.num_columns
+        self._batch = self._batch.append_column(f"+{place}", arrow.repeated(text, len(self)))
+
+    def column(self, place: int) -> pa.Array:
+        return self._batch.column(self._indexes[place])
+
+    def error(self, row: Any, place: int, cause: str) -> DataError:
+        name = self._header.names[place]
+        return DataError(
+            f"{self._header.holder}, row {self._row_number(int(row))}, "
+            f"column {repr(name) if name else place + 1}: {cause}"
+        )
+
+    def numbers(self, places: Sequence[int]) -> np.ndarray:
+        """Floats as [rows, places], with NaN for an empty cell or a word."""
+        indexes, kinds = [self._indexes[place] for place in places], self._batch.schema.types
+        plain = [kinds[index].id in _PLAIN_IDS for index in indexes]
+        chosen = [index for index, is_plain in zip(indexes, plain, strict=True) if is_plain]
+        if chosen and all(plain):
+            return arrow.matrix_of(self._batch.select(chosen))
+        numbers = np.empty((len(self), len(places)))
+        if chosen:
+            numbers[:, plain] = arrow.matrix_of(self._batch.select(chosen))
+        for at in np.flatnonzero(np.logical_not(plain)):
+            numbers[:, at] = self._converted(places[at])
+        return numbers
+
+    def texts(self, place: int) -> tuple[list[str], np.ndarray]:
+        """The distinct cells without padding, in the order they come, and each row's index."""
+        values, codes = self._distinct(place)
+        texts = [_text_of(value) for value in values]
+        if self._decimal == ",":
+            pointed = (text.replace(",", ".") for text in texts)
+            texts = [p if NUMBER.fullmatch(p) else t for p, t in zip(pointed, texts, strict=True)]
+        return texts, codes
+
+    def _distinct(self, place: int) -> tuple[list[Any], np.ndarray]:
+        try:
+            column = _encoded(self.column(place))
+            values = column.dictionary
+            if not (arrow.is_text(values.type) or _is_whole(values.type)):
+                values = values.cast(pa.string())
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            raise self._unfit(place, "text") from None
+        codes = np.nan_to_num(arrow.vector_of(column.indices), nan=-1).astype(np.int64)
+        used, firsts, codes = np.unique(codes, return_index=True, return_inverse=True)
+        order = np.argsort(firsts)
+        found = [None if code < 0 else values[code].as_py() for code in used[order].tolist()]
+        return found, np.argsort(order).take(codes)
+
+    def _converted(self, place: int) -> np.ndarray:
+        column = self.column(place)
+        kind = column.type.value_type if _is_encoded(column) else column.type
+        if arrow.is_text(kind):
+            return self._parsed(place)
+        tests = pa.types.is_floating, pa.types.is_decimal, pa.types.is_null, _is_whole
+        if not any(test(kind) for test in tests):
+            raise self._unfit(place, "numbers; pass it to --ignore or --categorical")
+        return arrow.vector_of(column.cast(pa.float64(), safe=False))
+
+    def _parsed(self, place: int) -> np.ndarray:
+        """A cell with a digit was meant as a number, so it never counts as missing."""
+        cells, codes = self._distinct(place)
+        numbers = np.full(len(cells), np.nan)
+        for code, cell in enumerate(cells):
+            text = (cell or "").strip()
+            if (number := _number_in(text, self._decimal)) is not None:
+                numbers[code] = number
+            elif any(map(str.isdigit, text)):
+                raise self.error(np.argmax(codes == code), place, _refusal(text, self._decimal))
+            elif text not in NO_NUMBER and place not in self.words:
+                self.words[place] = int(np.argmax(codes == code)), text
+        return numbers.take(codes)
+
+    def _unfit(self, place: int, wanted: str) -> DataError:
+        name, kind = self._header.names[place], self.column(place).type
+        return DataError(f"{self._header.holder}: the column {name!r} holds {kind}, not {wanted}")
+
+
+def not_a_number(text: str) -> str:
+    return f"{text[:40]!r} is not a number; pass the column to --categorical or --ignore"
+
+
+def _is_whole(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_boolean(kind)
+
+
+def _is_encoded(column: pa.Array) -> bool:
+    return pa.types.is_dictionary(column.type)
+
+
+def _encoded(column: pa.Array) -> pa.DictionaryArray:
+    """A list of labels is spelled as in CSV."""
+    if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+        column = arrow.of_texts([",".join(map(_text_of, row or ())) for row in column.to_pylist()])
+    return column if _is_encoded(column) else column.dictionary_encode()
+
+
+def _text_of(value: Any) -> str:
+    return "" if value is None else spell(value).strip().strip("\ufeff\u200b")
+
+
+def _number_in(text: str, decimal: str) -> float | None:
+    if decimal == "," and "." in text:
+        return None
+    text = text.replace(decimal, ".").replace("−", "-")
+    if NUMBER.fullmatch(text) or NOT_FINITE.fullmatch(text):
+        return float(text)
+    return _TRUTHS.get(text.lower())
+
+
+def _refusal(text: str, decimal: str) -> str:
+    if not _MARKED.fullmatch(text):
+        return not_a_number(text) + ", or save it as plain numbers"
+    other, name = (".", "point") if decimal == "," else (",", "comma")
+    if _number_in(text, other) is None:
+        return f"{text[:40]!r} is not a plain number; save the file without thousands separators"
+    return (
+        f"{text[:40]!r} has a {name}; pass --decimal '{other}' if that is the decimal mark, "
+        "or else save the file without thousands separators"
+    )
