@@ -58,7 +58,13 @@ def _as_csv(lines: bytes) -> bytes:
         text[at] = 0
         at = at[text[at - 1] != ord(" ")] - 1
     rows = text.tobytes().translate(bytes.maketrans(b" ", b","), b"\0").split(b"\n")[1:-1]
-    words = {str(number).encode(): word.encode() for number, word in enumerate(VEHICLES, 1)}
+    for number, row in enumerate(rows):
+        if row.count(b",") < FEATURES:  # a zero is left out
+            label, *pairs = lines.split(b"\n")[number].split()
+            values = dict(pair.split(b":") for pair in pairs)
+            cells = (values.get(b"%d" % id_, b"0") for id_ in range(1, FEATURES + 1))
+            rows[number] = b",".join([label, *cells])
+    words = {b"%d" % number: word.encode() for number, word in enumerate(VEHICLES, 1)}
     return b"".join(words[row[:1]] + row[1:] + b"\n" for row in rows)
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import io
 import json
 import subprocess
 import sys
@@ -54,8 +53,9 @@ def assert_same(model, matrix=X, y=Y, **options):
     assert_allclose(model.coefficients(), expected.coefficients(), atol=2e-3)
 
 
-def rows_of(text):
-    return list(csv.reader(io.StringIO(text)))
+def rows_of(name):
+    with Path(name).open(newline="", encoding="utf-8") as lines:
+        return list(csv.reader(lines))
 
 
 SEMICOLONS = FRAME.to_csv(index=False, sep=";", decimal=",")
@@ -113,6 +113,7 @@ def test_spreadsheet_files_give_the_clean_result(way):
         ('a,vehicle\n1,x\n2,"y\n3,x\n', {}, "row 3: a quote is not closed"),
         ("a,a,vehicle\n1,1,x\n", {}, "several columns named 'a'"),
         ("a,,vehicle\n1,1,x\n", {}, "row 2, column 2: the column has no name"),
+        ("a,vehicle\n1,x\n2,y\n3,Total\n", {}, "holds totals"),
         ("a,vehicle\n", {}, "holds no rows"),
         ("", {}, "the file is empty"),
     ],
@@ -254,7 +255,8 @@ def test_commands(cli):
 def test_predictions_keep_text_as_text(cli):
     (model := train(saved(FRAME))).save("m")
     saved(FRAME.assign(id=IDS))
-    header, *rows = rows_of(cli("predict", "m", "t.csv", "--keep", "id").stdout)
+    cli("predict", "m", "t.csv", "--keep", "id", "-o", "out.csv")
+    header, *rows = rows_of("out.csv")
     assert header == ["id", "prediction"]
     assert [row[0] for row in rows[:6]] == ["007", "'=1+1", "-5", " a,\nb ", "'@x", "NA"]
     assert [row[1] for row in rows] == list(model.predict(X))
@@ -262,8 +264,9 @@ def test_predictions_keep_text_as_text(cli):
     table = pandas.read_parquet("out.parquet")
     assert list(table.pop("id")) == IDS
     assert_allclose(table[list(model.classes.names)], model.scores(X), atol=1e-5)
-    top = rows_of(cli("predict", "m", "t.csv", "--top", 2).stdout)
-    assert top == [["label_1", "label_2"], *model.top(X, 2).tolist()]
+    cli("predict", "m", "t.csv", "--top", 2, "-o", "out.csv.gz")
+    saved(gzip.decompress(Path("out.csv.gz").read_bytes()), "out.csv")
+    assert rows_of("out.csv") == [["label_1", "label_2"], *model.top(X, 2).tolist()]
 
 
 def test_a_pipe_is_read_once_and_pandas_stays_out():

@@ -13,6 +13,7 @@ from typing import Any
 from margrave.data.text.formats import TextFormat
 from margrave.errors import DataError, OptionError
 from margrave.options import FILLS, SourceOptions
+from margrave.options.sources import COLUMN_OPTIONS
 
 _NAMES_SHOWN = 30
 _WHOLE = re.compile(r"(-?[0-9]+)\.0*")
@@ -30,7 +31,7 @@ def is_missing(value: Any) -> bool:
 
 def category_of(value: Any) -> str:
     """A cell as a category, whichever type it came in: 3.0 is 3, and a missing value is ""."""
-    text = "" if is_missing(value) else str(value).strip()
+    text = "" if is_missing(value) else unicodedata.normalize("NFC", str(value).strip())
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
     return text.lower() if text.lower() in ("true", "false") else text
@@ -132,6 +133,8 @@ class Schema:
 
     def asked(self, options: SourceOptions) -> Schema:
         """The schema for new data, whose options may name other columns but no other features."""
+        if not options.given(*COLUMN_OPTIONS):
+            return self
         changed = {*map(folded, options.categorical)} - {*map(folded, self.categories)}
         changed |= {*map(folded, options.ignore)} & {*map(folded, self.inputs)}
         if changed:

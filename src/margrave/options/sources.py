@@ -57,7 +57,8 @@ class SourceOptions:
     @property
     def for_held_out(self) -> dict[str, Any]:
         """How test rows are read like these, beyond what the model remembers."""
-        return self.given("memory", "work_dir", "format", *CSV_OPTIONS)
+        format = ["format"] * (self.format != "parquet")  # which only a pipe needs to be told
+        return self.given("memory", "work_dir", *format, *CSV_OPTIONS)
 
     def _check(self, name: str, check: Callable[..., Any], *limits: Any) -> None:
         """None passes only where it is the default."""

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from margrave.data.labels import NOT_FINITE, NUMBER, spell
-from margrave.data.schema import Header
+from margrave.data.schema import Header, is_missing
 from margrave.data.tables import arrow
 from margrave.errors import DataError
 
@@ -16,14 +16,14 @@ from margrave.errors import DataError
 NO_NUMBER = (
     *("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan"),
     *("NULL", "null", "None", "\\N", "?", "-", "."),
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
 LARGEST = float(np.finfo(np.float32).max)
 _TRUTHS = {"true": 1.0, "false": 0.0}
-_PLAIN_KINDS = {
-    *(pa.float32(), pa.float64(), pa.int8(), pa.int16(), pa.int32(), pa.int64()),
-    *(pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64()),
+_PLAIN_IDS = {  # of the types that convert side by side
+    pa.type_for_alias(name).id
+    for name in ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
 }
-_PLAIN_IDS = {kind.id for kind in _PLAIN_KINDS}
 _MARKED = re.compile(r"[-+]?[0-9.,' \u00a0\u202f’]*[0-9]([eE][-+]?[0-9]+)?")
 
 
@@ -82,8 +82,8 @@ class Cells:
     def _distinct(self, place: int) -> tuple[list[Any], np.ndarray]:
         try:
             column = _encoded(self.column(place))
-            values = column.dictionary
-            if not (arrow.is_text(values.type) or _is_whole(values.type)):
+            values, kind = column.dictionary, column.type.value_type
+            if not (arrow.is_text(kind) or _is_whole(kind) or kind == pa.float64()):
                 values = values.cast(pa.string())
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             raise self._unfit(place, "text") from None
@@ -111,9 +111,11 @@ class Cells:
             text = (cell or "").strip()
             if (number := _number_in(text, self._decimal)) is not None:
                 numbers[code] = number
+            elif text in NO_NUMBER:
+                continue
             elif any(map(str.isdigit, text)):
                 raise self.error(np.argmax(codes == code), place, _refusal(text, self._decimal))
-            elif text not in NO_NUMBER and place not in self.words:
+            elif place not in self.words:
                 self.words[place] = int(np.argmax(codes == code)), text
         return numbers.take(codes)
 
@@ -142,7 +144,7 @@ def _encoded(column: pa.Array) -> pa.DictionaryArray:
 
 
 def _text_of(value: Any) -> str:
-    return "" if value is None else spell(value).strip().strip("\ufeff\u200b")
+    return "" if is_missing(value) else spell(value).strip("\ufeff\u200b\0").strip()
 
 
 def _number_in(text: str, decimal: str) -> float | None:

@@ -120,7 +120,7 @@ class CsvFile:
                     break
                 self._worded = self._worded | {int(found[1])}
         try:
-            return self._parsed(piece, places, places)
+            return self._parsed(piece, places, set(places))
         except pa.ArrowInvalid as error:
             self._find_bad_row(piece)
             raise BadRow(piece.line, f"this or a later row cannot be parsed ({error})") from None

@@ -6,8 +6,12 @@ import numpy as np
 
 from margrave.data.chunks import Chunk
 from margrave.data.labels import MAX_CLASSES, NOT_FINITE, REAL_VALUED, looks_real_valued, number_of
+from margrave.data.schema import folded
 from margrave.data.tables.cells import Cells
 from margrave.data.tags import Tags, take_labels, translated
+from margrave.errors import DataError
+
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 class Labels:
@@ -15,6 +19,7 @@ class Labels:
         self.spellings: list[str] = []
         self._lists, self._fractions, self._has_words = lists, 0, False
         self._numbers: dict[str, int] = {}
+        self._last_is_new = False  # whether the last row so far is the first with its label
 
     def number(self, chunk: Chunk, texts: list[str], cells: Cells, place: int) -> None:
         """Make a chunk's labels, which index `texts`, index the spellings."""
@@ -22,6 +27,8 @@ class Labels:
             [name for part in text.split(",") if (name := part.strip())] if self._lists else [text]
             for text in texts
         ]
+        is_alone = np.count_nonzero(chunk.labels == (last := chunk.labels[-1])) == 1
+        self._last_is_new = is_alone and texts[last] not in self._numbers
         for code, names in enumerate(lists):
             for name in names:
                 if name not in self._numbers and (cause := self._add(name)):
@@ -34,7 +41,14 @@ class Labels:
         chunk.tags = translated(take_labels(distinct, chunk.labels.astype(np.uint32)), numbers)
         chunk.labels = np.full(len(chunk), -1, np.int32)
 
-    def look_real_valued(self, rows: float = math.inf) -> bool:
+    def check_whole(self, name: str, rows: int) -> None:
+        """Refuse what shows only at the end of training data."""
+        if self._look_real_valued(rows):
+            raise DataError(f"{name} has many labels that are not whole; {REAL_VALUED}")
+        if self._last_is_new and not self._lists and folded(self.spellings[-1]) in _TOTALS:
+            raise DataError(f"the last row of {name} holds totals, not an example; delete it")
+
+    def _look_real_valued(self, rows: float = math.inf) -> bool:
         return not self._has_words and looks_real_valued(self._fractions, rows)
 
     def _add(self, name: str) -> str | None:
@@ -44,7 +58,7 @@ class Labels:
             return f"the label is {repr(name) if name else 'empty'}; every row needs one"
         self._has_words |= number is None
         self._fractions += isinstance(number, float)
-        if len(self.spellings) == MAX_CLASSES or self.look_real_valued():
+        if len(self.spellings) == MAX_CLASSES or self._look_real_valued():
             return f"there are too many different labels; {REAL_VALUED}"
         self._numbers[name] = len(self.spellings)
         self.spellings.append(name)

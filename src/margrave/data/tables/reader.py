@@ -18,7 +18,6 @@ import pyarrow as pa
 from margrave.data.budget import MIB
 from margrave.data.chunks import Chunk
 from margrave.data.encoding import Census
-from margrave.data.labels import REAL_VALUED
 from margrave.data.schema import Schema, TableFormat
 from margrave.data.sources import Excerpt, display_name, stored_size
 from margrave.data.tables.cells import Cells, not_a_number
@@ -30,6 +29,8 @@ from margrave.options import Options, SourceOptions
 from margrave.threads import available_cores
 
 _HEADER_BYTES = 1 << 16
+
+_note = logging.getLogger("margrave").info
 
 
 class TableReader:
@@ -75,8 +76,8 @@ class TableReader:
         name = display_name(self.sources[0]) if len(self.sources) == 1 else "the data"
         if not (rows or self._stopped or isinstance(self.sources[0], Excerpt)):
             raise DataError(f"{name}: the table holds no rows")
-        if self._wanted.training and self._labels.look_real_valued(rows):
-            raise DataError(f"{name} has many labels that are not whole; {REAL_VALUED}")
+        if self._wanted.training:
+            self._labels.check_whole(name, rows)
         for column, error in self._words.items():
             if not self._has_numbers[column]:
                 raise error
@@ -182,6 +183,3 @@ def _chosen_schema(sources: list[str], form: TableFormat) -> Schema:
                     _note("Leaving out the %s, which is an index or names a folder", what)
             return schema
     raise DataError(f"{display_name(sources[0])}: the file is empty; it holds no rows")
-
-
-_note = logging.getLogger("margrave").info

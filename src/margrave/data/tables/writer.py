@@ -38,7 +38,8 @@ def write_table(stream: BinaryIO, path: str, parts: Iterable[Columns]) -> None:
             from fsspec.utils import infer_compression
 
             codec = infer_compression(archive.replace("zstd", "zst"))
-            stream = opened.enter_context(compr[codec](stream, mode="wb"))
+            own = opened.enter_context(open(stream.fileno(), "wb", closefd=False))
+            stream = opened.enter_context(compr[codec](own, mode="wb"))
         try:
             alike = (b if b.schema == first.schema else _like(b, first) for b in batches)
             if is_parquet(path):
