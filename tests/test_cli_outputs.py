@@ -106,6 +106,7 @@ def test_a_closed_pipe_ends_quietly(spawn, pets):
     process.stdin.write((pets / "test").read_bytes())
     process.stdin.close()
     assert process.stderr.read() == b""
+    assert process.wait() == -signal.SIGPIPE
 
 
 def test_a_terminal_gets_bars_and_standard_output_stays_clean(spawn, pets, tmp_path):

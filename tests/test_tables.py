@@ -124,9 +124,10 @@ def test_faults_name_their_place_and_remedy(content, options, message):
         train(saved(content), **options)
 
 
-def test_a_fraction_may_follow_many_integers():
-    model = train(saved("a,vehicle\n" + "1,x\n0,y\n" * 200_000 + "0.5,x\n"), tol=0.1)
-    assert model.scores("t.csv")[-1] == pytest.approx(model.scores_one([0.5]), abs=1e-6)
+def test_a_fraction_may_follow_a_million_integers():
+    model = train(saved(TEXT))
+    saved("speed,Größe,axles\n" + "1,0,2\n" * 1_000_000 + "0.5,0,2\n")
+    assert_allclose(model.scores("t.csv")[-1], model.scores_one([0.5, 0, 2]), atol=1e-6)
 
 
 def test_parts_match_by_name():
@@ -278,6 +279,20 @@ def test_a_pipe_is_read_once_and_pandas_stays_out():
     text = COLOURED.to_csv(index=False).encode()
     subprocess.run([sys.executable, "-c", code], input=text, check=True)
     assert_same(margrave.load("m"), np.hstack([X, ONE_HOT]))
+
+
+def test_an_estimator_takes_tables_and_frames():
+    pytest.importorskip("sklearn")
+    options = {"label": "vehicle", "categorical": "colour"}
+    fitted = margrave.LinearClassifier(tol=1e-8, options=options).fit(saved(COLOURED))
+    assert_same(fitted.model_, np.hstack([X, ONE_HOT]))
+    assert_array_equal(fitted.predict(COLOURED), fitted.predict("t.csv"))
+
+
+def test_polars_frames_have_categories_too():
+    frame = pytest.importorskip("polars").DataFrame(COLOURED.to_dict("list"))
+    assert_same(model := train(frame, categorical="colour"), np.hstack([X, ONE_HOT]))
+    assert model.predict_one(frame[:1]) == model.predict(frame)[0]
 
 
 def test_without_pyarrow_the_extra_is_named(monkeypatch):

@@ -146,7 +146,7 @@ class Predictor:
         """The one place where any kind of data is scored. `wanted` is for the reader of files."""
         by_name: Any
         if is_paths(data):
-            from margrave.data.inputs import format_of
+            from margrave.data.input_formats import format_of
 
             text_format = format_of(sources := expand(data), how, self._format)
             batches = self._of_files(sources, text_format, how, wanted)

@@ -19,12 +19,16 @@ _UNSEEN_LABELS_SHOWN = 5
 
 
 def print_json(result: Mapping[str, Any]) -> None:
-    """Print one object. JSON has no infinity, so a figure that is not finite becomes null."""
-    finite = {
-        name: None if isinstance(value, float) and not math.isfinite(value) else value
-        for name, value in result.items()
-    }
-    click.echo(json.dumps(finite))
+    click.echo(json.dumps(_finite(result)))
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so a figure that is not finite becomes null, at any depth."""
+    if isinstance(value, Mapping):
+        return {name: _finite(part) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def print_table(headings: Sequence[str], lines: Iterable[Sequence[str]], numeric: bool) -> None:
@@ -39,7 +43,10 @@ def print_table(headings: Sequence[str], lines: Iterable[Sequence[str]], numeric
         )
     for line in lines:
         table.add_row(*line)
-    Console(markup=False, emoji=False, highlight=False).print("", table)
+    console = Console(markup=False, emoji=False, highlight=False)
+    with console.capture() as printed:  # Rich would end the process itself on a closed pipe
+        console.print("", table)
+    click.echo(printed.get(), nl=False)
 
 
 def counted(count: int, singular: str, plural: str) -> str:

@@ -12,15 +12,13 @@ from margrave.data.chunks import Chunk
 from margrave.data.dataset import Dataset, ResidentDataset, Shape
 from margrave.data.disk import Disk
 from margrave.data.ingest import TAG_BYTES, Intake, entry_bytes, in_best_layout
+from margrave.data.input_formats import format_of, new_ids, open_store
 from margrave.data.inputs import (
     Reader,
     all_weights,
     check_count,
-    format_of,
     label_options,
-    new_ids,
     open_paths,
-    open_store,
     with_weights,
 )
 from margrave.data.label_sets import LabelSets

@@ -15,7 +15,7 @@ from margrave.data.tables import arrow, is_parquet
 from margrave.errors import DataError
 
 _FORMULA = r"^(\s*[-=+@＝＋－＠]\s*\S|[\t\r])"
-_ROW_GROUP_BYTES = 8 << 20
+_ROW_GROUP_BYTES = 4 << 20
 
 Columns = list[tuple[str, pa.Array]]
 
@@ -70,7 +70,8 @@ def _like(batch: pa.RecordBatch, first: pa.RecordBatch) -> pa.RecordBatch:
 def _write_parquet(stream: BinaryIO, schema: pa.Schema, batches: Iterator[Any]) -> None:
     from pyarrow import parquet
 
-    with parquet.ParquetWriter(stream, schema) as writer:
+    repeating = [column.name for column in schema if not pa.types.is_floating(column.type)]
+    with parquet.ParquetWriter(stream, schema, use_dictionary=repeating) as writer:
         group, size = [], 0
         for batch in batches:
             group.append(batch)
