@@ -15,6 +15,7 @@ from margrave.errors import DataError, OptionError
 from margrave.options import FILLS, SourceOptions
 from margrave.options.sources import COLUMN_OPTIONS
 
+_ROLES = ("label", "weight", "qid")  # which one column each may have
 _NAMES_SHOWN = 30
 _WHOLE = re.compile(r"(-?[0-9]+)\.0*")
 
@@ -112,7 +113,7 @@ class Schema:
         Other columns are numeric, unless they are `aside`.
         """
         names, roles = header.names, dict[int, str]()
-        for role in "label", "weight", "qid", "categorical", "ignore":
+        for role in *_ROLES, "categorical", "ignore":
             given = getattr(options, role)
             for name in [given] if isinstance(given, str) else given or ():
                 every = header.matches(name) if role == "ignore" else []
@@ -124,8 +125,8 @@ class Schema:
             places = (at for at in range(len(names)) if role or at not in aside)
             return tuple(names[at] for at in places if roles.get(at) == role)
 
-        single: Any = {role: next(iter(having(role)), None) for role in ("label", "weight", "qid")}
-        categories = dict.fromkeys(having("categorical"), ())
+        single: Any = {role: next(iter(having(role)), None) for role in _ROLES}
+        categories: Any = dict.fromkeys(having("categorical"), ())
         schema = cls(having(None), categories, options.missing, ignored=having("ignore"), **single)
         if not header.places(schema.inputs):
             raise DataError(f"{header.holder} has no column left for features; {header.listed}")
@@ -141,7 +142,7 @@ class Schema:
             raise OptionError(f"the features are settled, so {min(changed)!r} cannot change role")
         if options.missing == "mean" and self.means is None:
             raise OptionError("--missing mean needs the means of training, which were not kept")
-        given = options.given("label", "weight", "qid", "missing")
+        given = options.given(*_ROLES, "missing")
         return replace(self, **given, ignored=(*self.ignored, *options.ignore))
 
     @property
@@ -173,20 +174,18 @@ class Schema:
         """Whether the features are more than the columns as they are."""
         return bool(self.categories or self.missing)
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Schema:
-        """The inverse of `to_json`; anything else raises KeyError, TypeError or ValueError."""
-        means = saved["means"] and tuple(map(float, saved["means"]))
+        """The inverse of `asdict`; anything else raises KeyError, TypeError or ValueError."""
+        categories, means = dict(saved["categories"]), saved["means"]
+        roles: Any = {role: saved[role] and str(saved[role]) for role in _ROLES}
         schema = cls(
-            tuple(map(str, saved["numeric"])),
-            {name: tuple(map(str, each)) for name, each in dict(saved["categories"]).items()},
-            saved["missing"],
-            means if means is None else tuple(means),
-            *(saved[role] and str(saved[role]) for role in ("label", "weight", "qid")),  # type: ignore[arg-type]
-            tuple(map(str, saved["ignored"])),
+            numeric=tuple(map(str, saved["numeric"])),
+            categories={name: tuple(map(str, each)) for name, each in categories.items()},
+            missing=saved["missing"],
+            means=None if means is None else tuple(map(float, means)),
+            ignored=tuple(map(str, saved["ignored"])),
+            **roles,
         )
         fills = schema.fills if schema.missing in FILLS else None
         if schema.missing and (fills is None or len(fills) != len(schema.numeric)):
@@ -222,7 +221,7 @@ def of_ids(text_format: TextFormat) -> TextFormat:
 def format_header(text_format: TextFormat, key: str) -> dict[str, Any]:
     """What a model or a store saves of its format, under `key` and "table"."""
     schema = schema_of(text_format)
-    return {key: asdict(of_ids(text_format))} | ({"table": schema.to_json()} if schema else {})
+    return {key: asdict(of_ids(text_format))} | ({"table": asdict(schema)} if schema else {})
 
 
 def saved_format(header: dict[str, Any], key: str) -> TextFormat:

@@ -66,7 +66,7 @@ class Cells:
         numbers = np.empty((len(self), len(places)))
         if chosen:
             numbers[:, plain] = arrow.matrix_of(self._batch.select(chosen))
-        for at in np.flatnonzero(np.logical_not(plain)):
+        for at in np.flatnonzero(np.logical_not(plain)).tolist():
             numbers[:, at] = self._converted(places[at])
         return numbers
 

@@ -51,7 +51,7 @@ class CsvFile:
         """Each parses the columns at `places`. Those among `texts` stay as they are written."""
         with self._naming():
             for piece in self._pieces:
-                if self._mark_unsure:
+                if self._mark_unsure and b"." in piece.text:
                     self._check_mark(piece)
                 yield partial(self._cells, piece, header, places, texts)
 

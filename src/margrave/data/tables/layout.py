@@ -1,7 +1,7 @@
 """Where one table has a schema's columns, and the rows that its cells make."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -82,13 +82,14 @@ class Layout:
         found = zip(self._schema.categories, self.categories(cells), strict=True)
         ids = [category_ids(self._schema, name, each).take(codes) for name, (each, codes) in found]
         rows = encoded(numbers if has_numbers is None else filled(self._schema, numbers), ids)
-        chunk, labels = Chunk(rows, np.full(len(cells), -1, np.int32), None, self._schema.width), []
+        chunk = Chunk(rows, np.full(len(cells), -1, np.int32), None, self._schema.width)
+        labels: list[str] = []
         if self.label and self._wanted.grades:
-            chunk.grades = _finite(cells, *self.label, -LARGEST, "label")
+            chunk.grades = _finite(cells, self.label[0], -LARGEST, "label")
         elif self.label:
             labels, chunk.labels = cells.texts(*self.label)
         if self._weight:
-            chunk.weights = _finite(cells, *self._weight, 0, "weight").astype(np.float32)
+            chunk.weights = _finite(cells, self._weight[0], 0, "weight").astype(np.float32)
         if self._qid:
             chunk.qids = _qids(cells, *self._qid)
         if self._kept:
@@ -96,7 +97,7 @@ class Layout:
             chunk.kept = pa.RecordBatch.from_arrays(columns, list(self._kept))
         return Converted(cells, chunk, labels, True if has_numbers is None else has_numbers)
 
-    def checked_numbers(self, cells: Cells) -> tuple[np.ndarray, np.ndarray | None]:
+    def checked_numbers(self, cells: Cells) -> tuple[np.ndarray, Any]:
         """The numeric columns in float32. If any cell is missing, also those that have numbers."""
         with np.errstate(over="ignore"):
             numbers = cells.numbers(self.numeric).astype(np.float32, copy=False)
