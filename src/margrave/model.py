@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 import numpy as np
 
 from margrave.calibration import Calibration
-from margrave.certificate import Certificate as Certificate
-from margrave.data.schema import Schema, TableFormat, schema_of
+from margrave.data.schema import Schema
+from margrave.data.table_format import TableFormat, schema_of
 from margrave.data.text.formats import TextFormat
 from margrave.errors import ModelError
+from margrave.model_parts import Certificate, Crosses, State
 from margrave.options import PAIR_LOOPS
 from margrave.serving import Server
 
@@ -36,20 +37,6 @@ class Reading(TypedDict, total=False):
     ignore_id_zero: bool
     progress: Progress | None
     cluster: Any
-
-
-class Crosses(NamedTuple):
-    """Rows are scored by their hashed cross products, whose 2^bits slots are the model's ids."""
-
-    bits: int
-    bias: bool  # whether a constant feature of 1 is among the factors
-
-
-class State(NamedTuple):
-    """What the online solver needs to go on. Arrays by feature have the bias first, then `ids`."""
-
-    header: dict[str, Any]
-    arrays: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -239,4 +226,4 @@ def load(path: PathLike, state: bool = True) -> Model:
     """Read a model of Margrave's, with any `state` for resuming, or one of LIBLINEAR's."""
     from margrave import model_contents
 
-    return model_contents.load(path, state)
+    return Model(**model_contents.load(path, state))

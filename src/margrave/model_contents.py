@@ -1,18 +1,24 @@
 """A model as the header and the parts of its file, and back. See docs/model-file.md."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from margrave import model_file
 from margrave.calibration import Calibration
-from margrave.certificate import Certificate
 from margrave.data.labels import Classes, lane_count
-from margrave.data.schema import Schema, format_header, of_ids, saved_format
+from margrave.data.schema import Schema
+from margrave.data.table_format import TableFormat, format_header, of_ids, saved_format, schema_of
+from margrave.data.text.formats import TextFormat
 from margrave.errors import ModelError
 from margrave.files import PathLike
-from margrave.model import Crosses, Model, State
+from margrave.model_parts import Certificate, Crosses, State
 from margrave.options import JOINT_LOSSES, MOST_CROSS_BITS, TASKS
+
+if TYPE_CHECKING:
+    from margrave.model import Model
 
 _PART_TYPES = {"ids": "<u4", "weights": "<f4", "bias": "<f4", "objectives": "<f8", "gaps": "<f8"}
 _STATE = "state/"
@@ -57,7 +63,8 @@ def _header_of(model: Model) -> _Header:
     return header
 
 
-def load(path: PathLike, state: bool) -> Model:
+def load(path: PathLike, state: bool) -> dict[str, Any]:
+    """The fields of a model."""
     header, parts = model_file.read(
         path, lambda name: name in _PART_TYPES or (state and name.startswith(_STATE))
     )
@@ -71,34 +78,40 @@ def load(path: PathLike, state: bool) -> Model:
         raise model_file.damaged(path, error) from error
 
 
-def _assemble(header: _Header, parts: _Parts) -> Model:
+def _assemble(header: _Header, parts: _Parts) -> dict[str, Any]:
     """Kernels check no bounds, so trust no shape."""
     arrays = {name.removeprefix(_STATE): parts.pop(name) for name in set(parts) - set(_PART_TYPES)}
     classes, task = Classes.from_json(header["classes"]), header.get("task", "classify")
     if (task in ("rank", "regress")) != (len(classes) == 0):
         raise ValueError("the classes do not suit the task")
-    _check_shapes(parts, lane_count(len(classes), task), header["options"].get("loss"))
-    model = Model(
-        classes=classes,
-        width=int(header["width"]),
-        ids=parts["ids"],
-        weights=np.ascontiguousarray(parts["weights"]),
-        bias=parts["bias"],
-        options=dict(header["options"]),
-        certificate=_certificate(header["certificate"], parts) if header["certificate"] else None,
-        text_format=saved_format(header, "text_format"),
-        state=State(dict(header["state"]), arrays) if arrays else None,
-        crosses=Crosses(**header["crosses"]) if "crosses" in header else None,
-        calibration=Calibration.from_json(header.get("calibration"), len(classes)),
-    )
-    if "columns" in header:
-        model = model.named(Schema(tuple(map(str, header["columns"]))))
-    if ("columns" in header or "table" in header) and not model.schema:
-        raise ValueError("the names of the columns do not suit the width")
-    if model.task != task:
+    options, width, proof = dict(header["options"]), int(header["width"]), header["certificate"]
+    if task != options.get("task") and {task, options.get("task")} & {"multilabel", "regress"}:
         raise ValueError("the options do not suit the task")
-    _check_ids(model)
-    return model
+    crosses = Crosses(**header["crosses"]) if "crosses" in header else None
+    _check_shapes(parts, lane_count(len(classes), task), options.get("loss"))
+    _check_ids(parts["ids"], width, crosses)
+    return {
+        "classes": classes,
+        "width": width,
+        "ids": parts["ids"],
+        "weights": np.ascontiguousarray(parts["weights"]),
+        "bias": parts["bias"],
+        "options": options,
+        "certificate": _certificate(proof, parts) if proof else None,
+        "text_format": _format(header, width),
+        "state": State(dict(header["state"]), arrays) if arrays else None,
+        "crosses": crosses,
+        "calibration": Calibration.from_json(header.get("calibration"), len(classes)),
+    }
+
+
+def _format(header: _Header, width: int) -> TextFormat:
+    text_format = saved_format(header, "text_format")
+    if "columns" in header and "table" not in header:
+        text_format = TableFormat(schema=Schema(tuple(map(str, header["columns"]))))
+    if (schema := schema_of(text_format)) and schema.width != width:
+        raise ValueError("the names of the columns do not suit the width")
+    return text_format
 
 
 def _check_shapes(parts: _Parts, lanes: int, loss: str | None) -> None:
@@ -110,12 +123,11 @@ def _check_shapes(parts: _Parts, lanes: int, loss: str | None) -> None:
             raise ValueError(f"{name} has the wrong type or shape")
 
 
-def _check_ids(model: Model) -> None:
-    ids, crosses = model.ids, model.crosses
+def _check_ids(ids: np.ndarray, width: int, crosses: Crosses | None) -> None:
     if crosses and not (0 < crosses.bits <= MOST_CROSS_BITS and ids.size == 1 << crosses.bits):
         raise ValueError("the weights do not fill the slots of the cross products")
     least_width = int(ids[-1]) + 1 if ids.size and not crosses else 0
-    if np.any(ids[1:] <= ids[:-1]) or not least_width <= model.width <= 2**32:
+    if np.any(ids[1:] <= ids[:-1]) or not least_width <= width <= 2**32:
         raise ValueError("the ids are out of order or beyond the width")
 
 

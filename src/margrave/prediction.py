@@ -16,8 +16,8 @@ from margrave.data import frames
 from margrave.data.arrays import as_rows
 from margrave.data.budget import Budget
 from margrave.data.features import IdTable
-from margrave.data.schema import schema_of
 from margrave.data.sources import expand, is_paths
+from margrave.data.table_format import schema_of
 from margrave.data.text.reader import CHUNK_BYTES
 from margrave.errors import DataError, ModelError, OptionError
 from margrave.kernels.best import best_classes

@@ -79,7 +79,7 @@ def inspect(model_path: str, top: int, as_json: bool) -> None:
 
 def _summary(model: Model, top: int) -> dict[str, Any]:
     """The lane of a ranker or a regressor has two sides, as that of two classes has."""
-    from margrave.data.schema import format_header
+    from margrave.data.table_format import format_header
 
     key, names = _SIDES[model.task][0], model.classes.names or ("lower", "higher")
     return {

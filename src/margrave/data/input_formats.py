@@ -8,9 +8,10 @@ import numpy as np
 from margrave.data import tables
 from margrave.data.disk import Disk
 from margrave.data.encoding import renumbering
-from margrave.data.schema import TableFormat, folded, of_ids, saved_format, schema_of
+from margrave.data.schema import folded
 from margrave.data.sources import display_name
 from margrave.data.store.reader import Store, is_store
+from margrave.data.table_format import TableFormat, of_ids, saved_format, schema_of
 from margrave.data.text.formats import TextFormat, choose
 from margrave.errors import DataError, OptionError
 from margrave.options import FORMATS, SourceOptions
@@ -18,10 +19,11 @@ from margrave.options.sources import COLUMN_OPTIONS
 
 
 def format_of(
-    sources: list[str], options: SourceOptions, remembered: TextFormat | None = None,
+    sources: list[str], options: SourceOptions | None = None, remembered: TextFormat | None = None,
     on_progress: Callable[[int, int | None], None] | None = None,
 ) -> TextFormat:  # fmt: skip
     """How to read some sources. Stores bring their own format, unless a model remembers one."""
+    options = options or SourceOptions()
     stores = [source for source in sources if is_store(source)]
     files = [source for source in sources if source not in stores]
     if stores and remembered is None:

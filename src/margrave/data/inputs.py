@@ -12,15 +12,15 @@ from margrave.data.chunks import Chunk
 from margrave.data.disk import Disk
 from margrave.data.encoding import renumbered
 from margrave.data.input_formats import format_of, new_ids, open_store
-from margrave.data.schema import Schema, TableFormat, schema_of
+from margrave.data.schema import Schema
 from margrave.data.sources import Paths, display_name, expand, is_paths
 from margrave.data.store.reader import is_store
+from margrave.data.table_format import TableFormat, schema_of
 from margrave.data.tags import as_tags, translated
 from margrave.data.text.formats import TextFormat, detect, open_reader
 from margrave.data.text.spellings import grades_of
 from margrave.data.weighting import checked_row_weights, weight_array
 from margrave.errors import DataError
-from margrave.options import SourceOptions
 
 _WEIGHTS_AT_ONCE = 1 << 16
 
@@ -53,7 +53,7 @@ def open_paths(
     """
     sources = expand(paths)
     if any(map(is_store, sources)):
-        text_format = text_format or format_of(sources, SourceOptions())
+        text_format = text_format or format_of(sources)
         return _WithStores(sources, text_format, disk or Disk(None), options)
     return _open_files(sources, text_format or detect(sources), options)
 

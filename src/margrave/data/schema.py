@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 from typing import Any
 
-from margrave.data.text.formats import TextFormat
 from margrave.errors import DataError, OptionError
 from margrave.options import FILLS, SourceOptions
 from margrave.options.sources import COLUMN_OPTIONS
@@ -191,41 +190,3 @@ class Schema:
         if schema.missing and (fills is None or len(fills) != len(schema.numeric)):
             raise ValueError("the values for missing cells do not suit the columns")
         return schema
-
-
-@dataclass(frozen=True)
-class TableFormat(TextFormat):
-    """The format of named columns. Only the schema is saved; the rest serves one reading."""
-
-    name: str = "table"
-    schema: Schema = field(default_factory=lambda: Schema(()))
-    options: SourceOptions = field(default_factory=SourceOptions, compare=False)
-    opened: dict[str, Any] = field(default_factory=dict, compare=False)  # pipes looked into
-
-    def __post_init__(self) -> None:
-        pass
-
-    def __str__(self) -> str:
-        return "a table"
-
-
-def schema_of(text_format: TextFormat | None) -> Schema | None:
-    return text_format.schema if isinstance(text_format, TableFormat) else None
-
-
-def of_ids(text_format: TextFormat) -> TextFormat:
-    """The format of text with the same features. Those of a table are plain ids."""
-    return TextFormat() if schema_of(text_format) else text_format
-
-
-def format_header(text_format: TextFormat, key: str) -> dict[str, Any]:
-    """What a model or a store saves of its format, under `key` and "table"."""
-    schema = schema_of(text_format)
-    return {key: asdict(of_ids(text_format))} | ({"table": asdict(schema)} if schema else {})
-
-
-def saved_format(header: dict[str, Any], key: str) -> TextFormat:
-    """The inverse of `format_header`."""
-    if "table" in header:
-        return TableFormat(schema=Schema.from_json(header["table"]))
-    return TextFormat(**header.get(key, {}))

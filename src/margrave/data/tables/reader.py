@@ -18,8 +18,9 @@ import pyarrow as pa
 from margrave.data.budget import MIB
 from margrave.data.chunks import Chunk
 from margrave.data.encoding import Census
-from margrave.data.schema import Schema, TableFormat
+from margrave.data.schema import Schema
 from margrave.data.sources import Excerpt, display_name, stored_size
+from margrave.data.table_format import TableFormat
 from margrave.data.tables.cells import Cells, not_a_number
 from margrave.data.tables.labels import Labels
 from margrave.data.tables.layout import Converted, Layout, Wanted, no_label

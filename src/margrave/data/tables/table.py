@@ -9,8 +9,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from margrave.data.budget import available_memory
-from margrave.data.schema import Header, TableFormat, folded
+from margrave.data.schema import Header, folded
 from margrave.data.sources import display_name, stored_size, suffixes
+from margrave.data.table_format import TableFormat
 from margrave.data.tables import kind_of
 from margrave.data.tables.cells import Cells
 from margrave.data.tables.content import Content

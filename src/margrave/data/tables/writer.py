@@ -37,7 +37,7 @@ def write_table(stream: BinaryIO, path: str, parts: Iterable[Columns]) -> None:
             from fsspec.compression import compr
             from fsspec.utils import infer_compression
 
-            codec = infer_compression(archive.replace("zstd", "zst"))
+            codec = infer_compression(f"table{archive}".replace("zstd", "zst"))
             own = opened.enter_context(open(stream.fileno(), "wb", closefd=False))
             stream = opened.enter_context(compr[codec](own, mode="wb"))
         try:

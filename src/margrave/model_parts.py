@@ -1,7 +1,7 @@
-"""The certificate of how close a model is to the optimum, and how its training went."""
+"""What a model may hold beside its weights: a certificate, cross products and a state."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,3 +44,17 @@ class Certificate:
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={value!r}" for name, value in self.summary().items())
         return f"Certificate({fields})"
+
+
+class Crosses(NamedTuple):
+    """Rows are scored by their hashed cross products, whose 2^bits slots are the model's ids."""
+
+    bits: int
+    bias: bool  # whether a constant feature of 1 is among the factors
+
+
+class State(NamedTuple):
+    """What the online solver needs to go on. Arrays by feature have the bias first, then `ids`."""
+
+    header: dict[str, Any]
+    arrays: dict[str, np.ndarray]
