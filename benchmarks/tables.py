@@ -103,33 +103,32 @@ def script(space: Workspace, judge: Judge, table: Path, *setting: str | float) -
     return Command(name, arguments, partial(judge.of_weights, output), peer_variables())
 
 
-def best_setting(space: Workspace, judge: Judge) -> tuple[str, float]:
-    """The quicker solver at the loosest tolerance that is good enough. Found once, and kept."""
+def tolerances(space: Workspace, judge: Judge) -> dict[str, float]:
+    """Each solver's loosest tolerance that is good enough. Found once, and kept."""
+
+    def loosest(solver: str) -> float:
+        table = parquet_file(space, CASE.dataset)
+        for tol in TOLERANCES[solver] / STEP ** np.arange(MOST_STEPS):
+            quality = script(space, judge, table, "pyarrow", solver, tol)().quality
+            log(f"{solver}, tol {tol:.2g}: {quality.text}")
+            if quality.good:
+                break
+        return tol
 
     def search(path: Path) -> None:
-        table, found = parquet_file(space, CASE.dataset), []
-        for solver, loosest in TOLERANCES.items():
-            for tol in loosest / STEP ** np.arange(MOST_STEPS):
-                outcome = script(space, judge, table, "pyarrow", solver, tol)()
-                log(f"{solver}, tol {tol:.2g}: {outcome.seconds:.2f} s, {outcome.quality.text}")
-                if outcome.quality.good:
-                    found.append((outcome.seconds, solver, tol))
-                if found and outcome.seconds >= min(found)[0]:
-                    break
-        path.write_text(json.dumps(min(found)[1:]))
+        path.write_text(json.dumps({solver: loosest(solver) for solver in TOLERANCES}))
 
-    solver, tol = json.loads(space.file("tables-setting.json", search).read_text())
-    return solver, tol
+    return json.loads(space.file("tables-tolerances.json", search).read_text())
 
 
 def contests(space: Workspace) -> list[Contest]:
     judge, model = Judge(space), space.output("tables.model")
-    setting, check = best_setting(space, judge), partial(judge.of_model, model)
+    settings, check = tolerances(space, judge).items(), partial(judge.of_model, model)
     return [
         Contest(
             f"`train` on {datasets.title(CASE.dataset)} as {kind}",
             margrave("train", table, "--label", "vehicle", "-o", model, "-q", check=check),
-            [script(space, judge, table, engine, *setting) for engine in engines],
+            [script(space, judge, table, engine, *each) for engine in engines for each in settings],
             speedup=5,
         )
         for kind, table, engines in (
