@@ -53,7 +53,7 @@ def test_unknown_fields_and_parts_are_ignored(tmp_path):
     assert margrave.load(path).width == 8
 
 
-@pytest.mark.parametrize("header", [{"version": 2}, {"task": "dream"}])
+@pytest.mark.parametrize("header", [{"version": 3}, {"task": "dream"}])
 def test_a_newer_file_asks_for_an_upgrade(tmp_path, header):
     with pytest.raises(ModelError, match="upgrade"):
         margrave.load(rewritten(tmp_path / "model", header))

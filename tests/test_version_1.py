@@ -10,13 +10,14 @@ import pytest
 import margrave
 from margrave.data.chunks import concatenate
 from margrave.data.inputs import format_of, label_options, open_paths
+from margrave.options import SourceOptions
 
 FIXTURES = Path(__file__).parent / "fixtures"
 CLASSES = FIXTURES / "classes.svm"
 
 
 def contents(path, task=None, **text):
-    text_format = format_of([str(path)], **text)
+    text_format = format_of([str(path)], SourceOptions(**text))
     reader = open_paths(path, text_format, query_id="auto", comments=True, **label_options(task))
     data = concatenate(reader)
     offsets, labels = data.tags or (None, data.labels)

@@ -24,7 +24,7 @@ from margrave.kernels.memory import release_pages
 from margrave.options import TASKS
 
 FORMAT = "margrave-model"
-VERSION = 1
+VERSION = 2  # the latest; a header names the first version that can hold its model
 _STEP = 1 << 21
 _HEADER = "header.json"
 _ZIP_SIGNATURE = b"PK\x03\x04"

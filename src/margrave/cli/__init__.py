@@ -43,7 +43,7 @@ class _Commands(click.Group):
         except MargraveError as error:
             raise click.ClickException(str(error)) from error
         except BrokenPipeError:
-            raise  # Click ends quietly
+            raise _Interrupted(signal.SIGPIPE) from None  # as `cat | head` ends
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(f"{place}{error.strerror or error}") from error

@@ -13,6 +13,7 @@ import fsspec
 from margrave.data.inputs import format_of
 from margrave.data.sources import STANDARD_INPUT, Excerpt, Stream, expand, stored_size, suffixes
 from margrave.data.store.reader import is_store
+from margrave.data.table_format import schema_of
 from margrave.data.text.faults import line_number
 from margrave.data.text.formats import TextFormat
 from margrave.errors import DataError, OptionError
@@ -52,6 +53,13 @@ class Span(Excerpt):
                 lines += line_number(read, len(read)) - line_number(last, 1)
                 last = bytes(read[-1:])
         return lines
+
+
+class _Whole(Excerpt):
+    """A part of a table, which may hold no rows."""
+
+    def narrowed(self, file: Any) -> Any:
+        return file
 
 
 class _Limited(io.RawIOBase):
@@ -103,7 +111,10 @@ def absolute(paths: Any) -> list[str]:
 def listing(_: object, paths: list[str], *text: Any) -> tuple[list[Listed], TextFormat]:
     """The files as a worker sees them, and their format. `text` is for `format_of`."""
     sources = expand(paths)
-    return list(map(_listed, sources)), format_of(sources, *text)
+    listed, text_format = list(map(_listed, sources)), format_of(sources, *text)
+    if schema_of(text_format):  # a table's rows need its header, and a cell may hold line breaks
+        listed = [Listed(_Whole(file.source), file.size, False) for file in listed]
+    return listed, text_format
 
 
 def _listed(source: str) -> Listed:

@@ -17,6 +17,7 @@ from margrave.data.budget import MIB
 from margrave.data.chunks import Chunk
 from margrave.data.sources import is_paths
 from margrave.errors import DataError
+from margrave.options.sources import TABLE_OPTIONS
 
 if TYPE_CHECKING:
     from margrave.model import Model
@@ -41,11 +42,11 @@ def stream(
 def _predict(
     output: Output, with_ids: bool, model: Model, data: Any, _: None, how: Reading
 ) -> list:
-    reading = {name: getattr(how, name) for name in ("threads", "format", "ignore_id_zero")}
+    reading = how.given("threads", "format", "ignore_id_zero", "keep", *TABLE_OPTIONS)
     batches = model.predictor.stream(output, data, with_ids, progress=how.progress, **reading)
     nothing: Any = None
     return [
-        (batch, replace(chunk, rows=nothing) if with_ids and chunk else None)
+        (batch, replace(chunk, rows=nothing) if (with_ids or how.keep) and chunk else None)
         for batch, chunk in batches
     ]
 
@@ -80,7 +81,8 @@ def by_part(
 
 def _dealt(crew: Crew, paths: list, model: Model, how: Reading) -> tuple[list, int]:
     """The parts of some files, and their bytes."""
-    ((listed, _),) = crew.each([0], files.listing, paths, how.format, None, (), model.text_format)
+    options = replace(how, cluster=None, progress=None)
+    ((listed, _),) = crew.each([0], files.listing, paths, options, model.text_format)
     size = sum(file.size for file in listed)
     count = len(crew) * (1 + size // (_PART_BYTES * len(crew)))
     return [part for part in files.deal(listed, count) if part], size

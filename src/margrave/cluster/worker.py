@@ -17,7 +17,7 @@ class _WorkerBudget(Budget):
         return super().spare - _DASK_BYTES
 
 
-def budget(memory: int | None, neighbours: int) -> Budget:
+def budget(memory: int | None, neighbours: int, tables: bool) -> Budget:
     """`neighbours` are the workers on this one's machine, itself included."""
     worker = get_worker()
     limit = worker.memory_manager.memory_limit
@@ -26,7 +26,9 @@ def budget(memory: int | None, neighbours: int) -> Budget:
             f"the worker {worker.address} has a memory limit of {limit // MIB}M, "
             f"so memory must be at most {int(_LIMIT_SHARE * limit) // MIB}M"
         )
-    return _WorkerBudget.of(memory or (limit or available_memory() // neighbours) // 2, True)
+    return _WorkerBudget.of(
+        memory or (limit or available_memory() // neighbours) // 2, True, tables
+    )
 
 
 def disk(work_dir: str | None) -> Disk:

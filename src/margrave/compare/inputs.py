@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from margrave.data.sources import Stream, display_name, stored_size, suffixes
 from margrave.data.text.formats import TextFormat
 from margrave.data.weighting import Tally
 from margrave.errors import DataError
+from margrave.options import Options
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,12 @@ class Data:
 
 
 def prepare(
-    sources: list[str], stem: Path, text: dict[str, Any], remembered: TextFormat | None = None
+    sources: list[str], stem: Path, options: Options, remembered: TextFormat | None = None
 ) -> Data:
     """Check and count the rows. Copies, where they are needed, are named after `stem`."""
     files = [_plain(source, Path(f"{stem}-{at}")) for at, source in enumerate(sources)]
     with _naming(dict(zip(files, sources, strict=True))):
-        text_format = format_of(files, **text, remembered=remembered)
+        text_format = format_of(files, options, remembered)
         reader, tally, entries = (
             open_paths(files, text_format),
             Tally(np.zeros(0), np.zeros(0), 0),
@@ -72,7 +72,7 @@ def _plain(source: str, stem: Path) -> str:
     kind, codec = suffixes(source)
     if not codec and stored_size(source) is not None:
         return source
-    copy, buffer = Path(f"{stem}.{'vw' if kind == '.vw' else 'svm'}"), memoryview(bytearray(MIB))
+    copy, buffer = Path(f"{stem}{kind}"), memoryview(bytearray(MIB))
     with Stream(source) as stream, copy.open("wb") as out:
         while not stream.ended:
             out.write(buffer[: stream.fill(buffer)])

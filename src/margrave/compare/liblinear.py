@@ -30,7 +30,7 @@ def measure(trial: Trial) -> Outcome:
     import margrave.kernels.cache  # noqa: F401 (no method's start-up is timed)
 
     options, start = Options(**trial.options, solver="block"), time.perf_counter()
-    text_format = format_of(trial.train, options.format, options.bits, options.interactions)
+    text_format = format_of(trial.train, options)
     reader = open_paths(trial.train, text_format, threads=options.threads)
     chunk = concatenate(reader)
     if chunk.weights is not None and (chunk.weights != 1).any():
@@ -48,7 +48,7 @@ def measure(trial: Trial) -> Outcome:
 
     table, ids = _table(found, width), np.flatnonzero(used).astype(np.uint32)
     model = Model(classes, width, ids, table[ids], table[-1], {}, None, text_format)
-    tested = model.evaluate(trial.test, format=options.format, ignore_id_zero=trial.ignore_id_zero)
+    tested = model.evaluate(trial.test, **options.for_held_out, ignore_id_zero=trial.ignore_id_zero)
     return Outcome([(None, seconds, tested.accuracy)], peak)
 
 

@@ -39,10 +39,9 @@ def compare(
     for method, reason in failures.items():
         _log.info("%s: %s", method, reason)
     with TemporaryDirectory(prefix="margrave-compare-", dir=Disk(options.work_dir).folder) as name:
-        folder, text = Path(name), {k: getattr(options, k) for k in ("bits", "interactions")}
-        text["format"] = options.format
-        training = _prepare(train, folder / "train", text)
-        testing = _prepare(test, folder / "test", text, training.text_format)
+        folder = Path(name)
+        training = _prepare(train, folder / "train", options)
+        testing = _prepare(test, folder / "test", options, training.text_format)
         if len(classes := training.classes) < 2:
             raise DataError(f"{display_name(train)} has only one class, and training needs two")
         if "vw" in methods and "vw" not in failures:

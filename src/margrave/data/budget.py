@@ -15,6 +15,7 @@ from margrave.errors import OptionError
 MIB = 1 << 20
 LIBRARIES = 80 * MIB  # the kernels' loader, the package, and what reads archives and URLs
 INTERPRETER = 32 * MIB  # Python, NumPy and the command line
+PYARROW = 80 * MIB  # its libraries and what its allocator keeps, when tables are read
 LEAST_SPARE = 16 * MIB
 
 RUN_PIECES = 32  # a store's rows are shuffled within runs of this many pieces
@@ -30,10 +31,11 @@ _USABLE_SHARE = 0.7  # of the spare memory, the least that is left beside the bu
 class Budget:
     total: int
     whole_process: bool  # otherwise it bounds only what the job adds
+    tables: bool = False
 
     @classmethod
-    def of(cls, memory: int | None, whole_process: bool) -> "Budget":
-        budget = cls(memory or available_memory() // 2, whole_process)
+    def of(cls, memory: int | None, whole_process: bool, tables: bool = False) -> "Budget":
+        budget = cls(memory or available_memory() // 2, whole_process, tables)
         if budget.spare < LEAST_SPARE:
             raise budget.refusal(0, "the program itself")
         return budget
@@ -41,7 +43,7 @@ class Budget:
     @property
     def spare(self) -> int:
         """What is left for data, weights and buffers."""
-        return self.total - LIBRARIES - INTERPRETER * self.whole_process
+        return self.total - LIBRARIES - INTERPRETER * self.whole_process - PYARROW * self.tables
 
     @property
     def piece_bytes(self) -> int:
@@ -54,7 +56,7 @@ class Budget:
         return int(self.spare * _USABLE_SHARE) - _READER_PIECES * self.piece_bytes
 
     def with_spare(self, spare: int) -> "Budget":
-        return Budget(self.total - self.spare + spare, self.whole_process)
+        return Budget(self.total - self.spare + spare, self.whole_process, self.tables)
 
     def reading_threads(self, threads: int) -> int:
         return max(1, min(threads, self.spare // 6 // (_READER_PIECES * self.piece_bytes)))

@@ -1,19 +1,23 @@
-"""Files as a stream of chunks: text and stores, with their row weights."""
+"""Files as a stream of chunks: text, tables and stores, with their row weights."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import groupby, takewhile
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
 from margrave.data.budget import MIB
 from margrave.data.chunks import Chunk
 from margrave.data.disk import Disk
+from margrave.data.encoding import renumbered
+from margrave.data.input_formats import format_of, new_ids, open_store
+from margrave.data.schema import Schema
 from margrave.data.sources import Paths, display_name, expand, is_paths
-from margrave.data.store.reader import Store, is_store
+from margrave.data.store.reader import is_store
+from margrave.data.table_format import TableFormat, schema_of
 from margrave.data.tags import as_tags, translated
-from margrave.data.text.formats import TextFormat, choose, open_reader
+from margrave.data.text.formats import TextFormat, detect, open_reader
 from margrave.data.text.spellings import grades_of
 from margrave.data.weighting import checked_row_weights, weight_array
 from margrave.errors import DataError
@@ -35,36 +39,30 @@ class Reader(Protocol):
         """End the iteration soon."""
 
 
-def format_of(
-    sources: list[str], format: str | None = None, bits: int | None = None,
-    interactions: Iterable[str] = (), remembered: TextFormat | None = None,
-) -> TextFormat:  # fmt: skip
-    """How to read some sources. Stores bring their own format, unless a model remembers one."""
-    if remembered is None and (store := next(filter(is_store, sources), None)):
-        remembered = TextFormat(**Store.open(store, Disk(None)).header["format"])
-    return choose(sources, format, bits, interactions, remembered)
-
-
 def label_options(task: str | None) -> dict[str, Any]:
     """The options with which a reader gives a task's labels."""
     return {"grades": task in ("rank", "regress"), "multilabel": task == "multilabel"}
 
 
-def open_store(source: str, text_format: TextFormat, disk: Disk) -> Store:
-    store = Store.open(source, disk)
-    if (own := TextFormat(**store.header["format"])) != text_format:
-        raise DataError(f"the store {source} was made from {own}, but {text_format} is needed")
-    return store
-
-
 def open_paths(
     paths: Paths, text_format: TextFormat | None = None, disk: Disk | None = None, **options: Any
 ) -> Reader:
-    """A reader of text files, stores or both. The options are those of the text readers."""
+    """A reader of text files or tables, stores, or both. The options are those of `TextReader`.
+
+    Without a format, files are taken for text.
+    """
     sources = expand(paths)
-    text_format = text_format or format_of(sources)
     if any(map(is_store, sources)):
+        text_format = text_format or format_of(sources)
         return _WithStores(sources, text_format, disk or Disk(None), options)
+    return _open_files(sources, text_format or detect(sources), options)
+
+
+def _open_files(sources: list[str], text_format: TextFormat, options: dict[str, Any]) -> Reader:
+    if isinstance(text_format, TableFormat):
+        from margrave.data.tables.reader import TableReader
+
+        return TableReader(sources, text_format, **options)
     return open_reader(sources, text_format, **options)
 
 
@@ -100,7 +98,7 @@ class _WithStores:
                 first += last + 1
 
     def _of_text(self, sources: list[str]) -> Iterator[Chunk]:
-        reader = self._text = open_reader(sources, self._format, **self._options)
+        reader = self._text = _open_files(sources, self._format, self._options)
         if self._stopped:
             return
         yield from self._relabelled(reader, reader.spellings)
@@ -109,8 +107,12 @@ class _WithStores:
     def _of_store(self, source: str) -> Iterator[Chunk]:
         store, option = self._stores[source], self._options.get
         wanted = bool(option("query_id")), bool(option("comments"))
+        chunks: Iterator[Chunk]
         chunks = store.chunks(option("chunk_bytes", MIB), option("on_progress"), *wanted)
         chunks = takewhile(lambda _: not self._stopped, chunks)
+        if (ids := new_ids(store, self._format)) is not None:
+            width = cast(Schema, schema_of(self._format)).width
+            chunks = (replace(c, rows=renumbered(c.rows, ids), width=width) for c in chunks)
         if not option("need_labels", True):
             return chunks
         graded = store.has_qids if option("grades") == "auto" else option("grades")

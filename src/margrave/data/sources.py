@@ -28,6 +28,8 @@ CODECS = {  # the module that opens each kind of archive
 }
 POLL_SECONDS = 0.05  # how soon a wait on a silent pipe notices a request to stop
 _STEP = 1 << 20  # bytes at a time, since decompressors copy what they give
+TABLE_SUFFIXES = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet", ".pq": "parquet"}
+_MARKERS = ("/_SUCCESS", "/_metadata", "/_common_metadata")
 
 
 class Excerpt(str):
@@ -49,7 +51,25 @@ def expand(paths: Paths) -> list[str]:
     names = [paths] if isinstance(paths, str | os.PathLike) else paths
     if not names:
         raise DataError("no data file was given")
-    return [match for name in names for match in _matches(os.fspath(name))]
+    return [part for name in names for part in with_parts(_matches(os.fspath(name)))]
+
+
+def with_parts(paths: list[str]) -> list[str]:
+    """The paths without Spark's markers, and with the tables in a folder in place of it."""
+    kept = [path for path in paths if not path.endswith(_MARKERS)] or paths
+    return [part for path in kept for part in _tables_in(path) or [path]]
+
+
+def _tables_in(folder: str) -> list[str]:
+    """Names that start with an underscore or a point are of work in progress, or about the data."""
+    if folder == STANDARD_INPUT or not os.path.isdir(folder):  # noqa: PTH112
+        return []
+    found = glob.glob("**", root_dir=folder, recursive=True)  # noqa: PTH207 (it skips hidden names)
+    paths = (Path(folder, name) for name in sorted(found) if "/_" not in f"/{name}")
+    parts = [str(p) for p in paths if suffixes(str(p))[0] in TABLE_SUFFIXES and not p.is_dir()]
+    if len({TABLE_SUFFIXES[suffixes(part)[0]] for part in parts}) > 1:
+        raise DataError(f"{folder} holds tables of several formats; give a pattern for one")
+    return parts
 
 
 def display_name(source: str) -> str:

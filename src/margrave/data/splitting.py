@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from margrave.data.sources import Paths, expand, is_paths
 from margrave.data.store.provenance import Watch
 from margrave.data.store.reader import is_store
 from margrave.data.store.writer import StoreWriter
+from margrave.data.table_format import format_header
 from margrave.errors import OptionError
 from margrave.files import PathLike, atomic_output, check_output
 from margrave.options import Options
@@ -32,13 +32,14 @@ def split(
     bits: int | None = None,
     interactions: Sequence[str] = (),
     progress: Progress | None = None,
+    **of_tables: Any,
 ) -> int:
     """Parse text files once into a store, which can then stand for them. Returns the row count.
 
     `blocks` is the number that the solver block will use. The `task` is needed for lists of
-    labels (multilabel) and for real-valued targets (regress).
+    labels (multilabel) and for real-valued targets (regress). Tables take `label` and the like.
     """
-    text: Any = {"format": format, "bits": bits, "interactions": interactions}
+    text: Any = {"format": format, "bits": bits, "interactions": interactions} | of_tables
     options = store_options(task, blocks=blocks, memory=memory, threads=threads, **text)
     return write_store(data, output, options, progress or Progress(), whole_process=False)
 
@@ -53,7 +54,7 @@ def write_store(
 ) -> int:
     if not is_paths(data):
         raise OptionError("a store is made from files; pass their paths")
-    budget, names = Budget.of(options.memory, whole_process), _names(data)
+    budget, names = Budget.of(options.memory, whole_process, bool(options.label)), _names(data)
     target, replaces_store = Path(output).resolve(), is_store(os.fspath(output))
     # A pattern that matched the text when the store was first made now matches the store too.
     sources = [
@@ -65,7 +66,7 @@ def write_store(
     if target.is_file() and target.stat().st_size and not replaces_store:
         raise OptionError(f"cannot write {output}: it exists, and is not a store")
     watch = Watch(names, sources)
-    text_format = format_of(sources, options.format, options.bits, options.interactions)
+    text_format = format_of(sources, options, None, progress.reading)
     reader = open_paths(
         sources,
         text_format,
@@ -80,7 +81,7 @@ def write_store(
         writer = StoreWriter(
             lambda part: stream.write(part.data), budget.piece_bytes, options.blocks, options.task
         )
-        known = {"format": asdict(text_format), "spellings": reader.spellings}  # a growing list
+        known = format_header(text_format, "format") | {"spellings": reader.spellings}  # it grows
         Intake(reader, budget).store(writer, [], lambda: known | {"sources": watch.record()})
     return writer.rows
 

@@ -1,7 +1,6 @@
 """What the estimators share: parameters become options, and the fitted model does the rest."""
 
 import warnings
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -16,6 +15,7 @@ from margrave.data.sources import is_paths
 from margrave.errors import ConvergenceWarning, DataError, OptionError
 from margrave.files import PathLike
 from margrave.model import Certificate, Model
+from margrave.options.sources import CSV_OPTIONS
 from margrave.threads import available_cores
 from margrave.training import train
 
@@ -71,7 +71,7 @@ class LinearModel(BaseEstimator):
         rows, y = self._checked_data(X, y)
         keywords = self._keywords() | keywords
         model = self._train(rows, y, weights=sample_weight, **keywords)
-        self.model_ = model = replace(model, columns=model.columns or names_of(rows))
+        self.model_ = model = model.named(names_of(rows))
         self._note_columns(model.width, model.columns)
         proof = self.certificate_
         if proof.converged is False and proof.passes >= (keywords.get("passes") or np.inf):
@@ -125,7 +125,8 @@ class LinearModel(BaseEstimator):
 
     def _checked_rows(self, X: Any) -> Any:
         """Data to be scored."""
-        if is_paths(X):
+        schema = self._fitted().schema
+        if is_paths(X) or (is_frame(X) and schema and (schema.encodes or schema.label)):
             return X
         self._check_columns(X := self._checked_matrix(X))
         return X
@@ -149,7 +150,8 @@ class LinearModel(BaseEstimator):
     def _reading(self, X: Any) -> dict[str, Any]:
         """A matrix's first column is a feature like any other, as its width has been checked."""
         if is_paths(X):
-            return {"threads": self._threads(), "format": (self.options or {}).get("format")}
+            given = {k: v for k, v in (self.options or {}).items() if k in ("format", *CSV_OPTIONS)}
+            return {"threads": self._threads(), **given}
         return {"threads": self._threads(), "ignore_id_zero": True}
 
     def _evaluate(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Any:

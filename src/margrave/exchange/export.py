@@ -44,6 +44,12 @@ def export(
         _as_sofia(model, path, shift)
     else:
         _as_onnx(model, path, sparse)
+    if model.schema and model.schema.encodes:
+        _note(
+            "%s takes rows with categories encoded and missing cells filled in. "
+            "`margrave inspect --json` lists the features and the means.",
+            _PROGRAMS[format],
+        )
 
 
 def _option(name: str) -> str:

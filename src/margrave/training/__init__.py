@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from margrave.data import frames
 from margrave.model import Model
 from margrave.options import LEARNERS
 from margrave.progress import Progress
-from margrave.training import task
+from margrave.training import columns, task
 from margrave.training.run import Run
 
 
@@ -40,9 +39,7 @@ def train(
 
 def carry_out(run: Run, data: Any, y: Any, weights: Any, qid: Any = None) -> Model:
     """Train by the task and the solver that the run's options name, or that its data calls for."""
-    earlier = run.resumed or run.start
-    data, names = frames.named(data, earlier.columns if earlier else None)
-    run.validation = frames.in_order(run.validation, names)
+    data, y, weights, qid, names = columns.by_name(run, data, y, weights, qid)
     with run.checkpointing():
         if run.cluster is not None:
             from margrave.training.sharded import schemes

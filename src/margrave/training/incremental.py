@@ -17,6 +17,7 @@ from margrave.data.survey import without_repeats
 from margrave.errors import OptionError
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
 from margrave.model import Model
+from margrave.options.sources import COLUMN_OPTIONS
 from margrave.progress import Progress
 from margrave.solvers.online import Learner
 from margrave.training import online
@@ -55,6 +56,8 @@ class Incremental(Follower):
     def learn(self, data: Any, y: Any, weights: Any = None, classes: Any = None) -> None:
         """Make one pass over paths or a matrix. `classes` are added even if no row has them."""
         self._models.clear()
+        if not is_paths(data) and (given := self._run.options.given(*COLUMN_OPTIONS)):
+            raise OptionError(f"in batches, {next(iter(given))} applies only to files")
         if is_paths(data) or not self._loader.can_hold(data := as_matrix(data), _ROW_BYTES):
             chunks, find_classes, _ = self._loader.stream(data, y, weights, prompt=False)
         else:

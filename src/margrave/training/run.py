@@ -54,7 +54,8 @@ class Run:
         options = Options.named(resumed_options(given, resumed) if resumed else given)
         if validation is not None and options.solver != "online":
             raise OptionError("validation is an option of the solver online")
-        budget = Budget.of(options.memory, whole_process)
+        tables = bool(options.label or (resumed and resumed.schema and resumed.schema.label))
+        budget = Budget.of(options.memory, whole_process, tables)
         disk = Disk(options.work_dir if cluster is None else None)  # else it is the workers'
         threads = options.threads or available_cores()
         parts = options, progress, budget, threads, disk, validation
@@ -103,7 +104,7 @@ class Run:
             "threads": self.budget.reading_threads(self.threads),
             "chunk_bytes": self.budget.piece_bytes,
             "ignore_id_zero": self.ignore_id_zero,
-            "format": self.options.format,
+            **self.options.for_held_out,
             "cluster": self.cluster,
         }
 

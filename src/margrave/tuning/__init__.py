@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from margrave.data import frames
 from margrave.errors import ConvergenceWarning, OptionError
 from margrave.options import EXACT_SOLVERS, Options
 from margrave.progress import Progress
 from margrave.training import calibrated, task
+from margrave.training.columns import by_name
 from margrave.training.folds.dealing import Dealing
 from margrave.training.run import Run
 from margrave.tuning import measures
@@ -73,7 +73,7 @@ def search(
 ) -> Tuning:  # fmt: skip
     values = _checked_grid(DEFAULT_GRID if grid is None else grid)
     dealing = Dealing.of(folds, run.options.seed if shuffle else None)
-    data, names = frames.named(data, None)
+    data, y, weights, qid, names = by_name(run, data, y, weights, qid)
     data = task.settle(run, data, y, weights, qid)
     metric = measures.checked(metric, run.options)
     dealt: Any

@@ -11,6 +11,7 @@ from typing import Any
 
 from xxhash import xxh3_128
 
+from margrave.data.sources import with_parts
 from margrave.data.store.piece import SIGNATURE
 from margrave.errors import DataError
 
@@ -45,7 +46,7 @@ def change(record: dict[str, Any]) -> str | None:
     """How the sources differ from their record. Sources that are all gone do not."""
     files = record["files"]
     for pattern in record["patterns"]:
-        for path in glob.glob(pattern, recursive=True):  # noqa: PTH207 (an absolute pattern)
+        for path in with_parts(glob.glob(pattern, recursive=True)):  # noqa: PTH207 (absolute)
             if path not in files and not _is_ours(path):
                 return f"{path} now matches its pattern too"
     gone = [path for path in files if not _is_file(path)]

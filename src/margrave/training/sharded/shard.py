@@ -82,7 +82,10 @@ class Shard:
     loaded: TrainingSet
 
     def __init__(self, desk: Desk, options: Options, neighbours: int) -> None:
-        budget, disk = worker.budget(options.memory, neighbours), worker.disk(options.work_dir)
+        budget, disk = (
+            worker.budget(options.memory, neighbours, bool(options.label)),
+            worker.disk(options.work_dir),
+        )
         self.run = Run(options, desk, budget, options.threads or worker.threads(), disk)
         self.pile = Pile(disk)
         self.solving: Any = None  # the state of whichever scheme is at work

@@ -96,8 +96,7 @@ class Shards(Attempts):
                 crew.results([crew.submit(a, shard.load, [], None, after=e) for a, e in ends])
             )
         options, surveys = self._run.options, []
-        text = options.format, options.bits, options.interactions
-        ((listed, self.text_format),) = crew.each([0], files.listing, self._paths, *text)
+        ((listed, self.text_format),) = crew.each([0], files.listing, self._paths, options)
         parts, size = files.deal(listed, len(crew)), sum(file.size for file in listed)
         self._run.progress.reading(0, size)
         for survey in crew.results(

@@ -30,7 +30,7 @@ def describe(text: bytearray, size: int, fault: int, at: int, feature: int) -> s
     if fault == scan.TABLE_ROW or (":" not in line and re.search("[,;\t]", line.strip())):
         listed = fault == scan.TABLE_ROW and "," in token
         hint = ", and lists of labels need --task multilabel" * listed
-        return f"this looks like a CSV file or another table; {ROW_FORMAT}{hint}"
+        return f"this looks like a CSV file, which needs --format csv; {ROW_FORMAT}{hint}"
     if ":" not in token and re.fullmatch(rb"\s*[^\s:]+,\s+", before):
         return f"a space stands before {quoted(token)}; a list of labels has commas alone"
     return _describe_pair(token)
