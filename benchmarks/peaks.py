@@ -68,7 +68,9 @@ def scoring(X: Any) -> tuple[float, float]:
 
 def descent(X: Any, y: np.ndarray) -> tuple[float, float]:
     """One pass. With the logistic loss, each reads and updates the weights of every row."""
-    train = partial(margrave.train, X, y, loss="logistic", solver="dual", C=100, tol=3e-4, threads=1)
+    train = partial(
+        margrave.train, X, y, loss="logistic", solver="dual", C=100, tol=3e-4, threads=1
+    )
     few, many = (quickest(partial(train, passes=count)) for count in (FEW_PASSES, MANY_PASSES))
     assert train(passes=MANY_PASSES).certificate.passes == MANY_PASSES
     return (many - few) / (MANY_PASSES - FEW_PASSES), 4 * X.size * LANES

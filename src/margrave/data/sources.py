@@ -19,6 +19,7 @@ from margrave.errors import DataError
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 STANDARD_INPUT = "-"
+STORE_SIGNATURE = b"\x89Margrave store\n"  # a store's first bytes
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 CODECS = {  # the module that opens each kind of archive
     ".gz": "isal.igzip",

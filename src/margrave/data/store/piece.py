@@ -8,8 +8,6 @@ from margrave.data.arrays import largest_magnitude
 from margrave.data.tags import Labels, Tags
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
 
-SIGNATURE = b"\x89Margrave store\n"  # a store's first bytes
-
 # A piece's record in the store's directory.
 RECORD = np.dtype(
     [

@@ -11,8 +11,7 @@ from typing import Any
 
 from xxhash import xxh3_128
 
-from margrave.data.sources import with_parts
-from margrave.data.store.piece import SIGNATURE
+from margrave.data.sources import STORE_SIGNATURE, with_parts
 from margrave.errors import DataError
 
 _Stamp = list[int]
@@ -66,7 +65,7 @@ def _is_ours(path: str) -> bool:
     with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
         return archive.namelist()[:1] == ["header.json"]
     with Path(path).open("rb") as file:
-        return file.read(len(SIGNATURE)) == SIGNATURE
+        return file.read(len(STORE_SIGNATURE)) == STORE_SIGNATURE
 
 
 def _is_file(path: str) -> bool:

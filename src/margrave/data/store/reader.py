@@ -17,10 +17,11 @@ from margrave.data.budget import ROW_BYTES, RUN_PIECES
 from margrave.data.buffer import RowBuffer, nonzeros, take_rows
 from margrave.data.chunks import Chunk
 from margrave.data.disk import Disk, File
+from margrave.data.sources import STORE_SIGNATURE
 from margrave.data.store import provenance
 from margrave.data.store.index import OWN_TASKS, checked_bytes, read_index
 from margrave.data.store.notes import Note, NoteReader, decode_note, is_sound_table
-from margrave.data.store.piece import SIGNATURE, Piece, Record
+from margrave.data.store.piece import Piece, Record
 from margrave.data.tags import Labels, join_labels, tag_count, take_labels
 from margrave.data.text.formats import TextFormat
 from margrave.data.weighting import Tally
@@ -35,7 +36,7 @@ def is_store(source: str) -> bool:
     if source == "-" or not os.path.isfile(source) or not os.access(source, os.R_OK):  # noqa: PTH113
         return False
     with Path(source).open("rb") as file:
-        return file.read(len(SIGNATURE)) == SIGNATURE
+        return file.read(len(STORE_SIGNATURE)) == STORE_SIGNATURE
 
 
 class Store:

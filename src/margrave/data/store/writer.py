@@ -12,9 +12,10 @@ from margrave.data.budget import ROW_BYTES, RUN_PIECES
 from margrave.data.buffer import RowBuffer, entry_count, looks_dense, row_range
 from margrave.data.chunks import Chunk
 from margrave.data.disk import bytes_of
+from margrave.data.sources import STORE_SIGNATURE
 from margrave.data.store.index import CLOSING, OPENING, OWN_TASKS, VERSION
 from margrave.data.store.notes import NOTE, Note, encode_note
-from margrave.data.store.piece import RECORD, SIGNATURE, Piece, Record
+from margrave.data.store.piece import RECORD, Piece, Record
 from margrave.data.survey import sample_moments
 from margrave.data.tags import Labels, join_labels, label_range, tag_count, take_labels
 from margrave.data.weighting import Tally
@@ -49,7 +50,9 @@ class StoreWriter:
         self._features, self._has_qids = 0, False
         self._largest, self._moments = 0.0, np.zeros(3)
         self._tally = Tally(np.zeros(0), np.zeros(0), 0.0)
-        self._emit(np.frombuffer(OPENING.pack(SIGNATURE, VERSION if self._task else 1), np.uint8))
+        self._emit(
+            np.frombuffer(OPENING.pack(STORE_SIGNATURE, VERSION if self._task else 1), np.uint8)
+        )
 
     def add(self, chunk: Chunk, features: int) -> None:
         """Add rows. `features` have been numbered so far."""

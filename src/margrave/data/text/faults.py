@@ -3,7 +3,7 @@
 import re
 
 from margrave.data.labels import NOT_FINITE, NUMBER
-from margrave.data.store.piece import SIGNATURE
+from margrave.data.sources import STORE_SIGNATURE
 
 ARCHIVES = {b"\x1f\x8b": ".gz", b"BZh": ".bz2", b"\xfd7zXZ": ".xz", b"\x28\xb5\x2f\xfd": ".zst"}
 CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -34,7 +34,7 @@ def not_text(head: bytes) -> str | None:
     for signature, suffix in ARCHIVES.items():
         if head.startswith(signature):
             return f"the data is compressed; decompress it, or end the file's name with {suffix}"
-    if head.startswith(SIGNATURE):
+    if head.startswith(STORE_SIGNATURE):
         return "this is a store, which is read only as a local, uncompressed file; give its path"
     if head.startswith(b"PK\x03\x04"):
         return "this is a binary file (a zip archive or a spreadsheet), not text"
