@@ -13,7 +13,7 @@ from numpy import uint64
 
 from margrave.data.dataset import Shape, Sweeps
 from margrave.kernels import simd
-from margrave.kernels.jit import kernel
+from margrave.kernels.jit import inline, kernel
 from margrave.kernels.memory import mapped
 from margrave.kernels.random import draw, subkey
 from margrave.kernels.simd import packed, repeat, vectors
@@ -83,6 +83,12 @@ class _Copies(NamedTuple):
     rows: np.ndarray
 
 
+@inline
+def _put(columns: np.ndarray, values: np.ndarray, free: Any, column: Any, value: Any) -> uint64:
+    columns[free], values[free] = column, value
+    return free + uint64(column != 0)
+
+
 @kernel
 def _copy_rows(
     part: Part, floors: Any, unit: float, key: int, roots: np.ndarray, copies: _Copies
@@ -107,11 +113,20 @@ def _copy_rows(
                 first_free = free = uint64(min(count, room - 1 - int(stop - begin)))
                 columns[free], values[free] = 0, root
                 free += uint64(1)
+                # Four are read before any is written, as in `SparseRows.update`.
+                while begin + uint64(3) < stop:
+                    a, b = rows.entry(start + at, begin), rows.entry(start + at, begin + uint64(1))
+                    begin += uint64(2)
+                    c, d = rows.entry(start + at, begin), rows.entry(start + at, begin + uint64(1))
+                    begin += uint64(2)
+                    pa, pb, pc, pd = places[a[0]], places[b[0]], places[c[0]], places[d[0]]
+                    free = _put(columns, values, free, pa, root * a[1])
+                    free = _put(columns, values, free, pb, root * b[1])
+                    free = _put(columns, values, free, pc, root * c[1])
+                    free = _put(columns, values, free, pd, root * d[1])
                 for position in range(begin, stop):
                     feature, value = rows.entry(start + at, position)
-                    column = places[feature]
-                    columns[free], values[free] = column, root * value
-                    free += uint64(column != 0)
+                    free = _put(columns, values, free, places[feature], root * value)
                 count += int(free - first_free)
             copies.entries[lane] = count
             copies.rows[lane] += listed
