@@ -5,7 +5,6 @@ SciPy finds. The first batch is repeated up to 2^31 non-zeros. Then comes a seco
 features, so the answer is wrong unless the rows beyond that count are learned too.
 """
 
-import argparse
 import json
 import subprocess
 import sys
@@ -20,7 +19,7 @@ from scipy import optimize, sparse
 import margrave
 
 from . import report
-from .workspace import ROOT
+from .workspace import argument_parser
 
 BATCH_ROWS, ROW_ENTRIES, BATCH_FEATURES = 2000, 100, 499
 LATE_SHARE = 0.05  # of the first batch's repeats, which the second gets
@@ -113,9 +112,8 @@ def measure(work: Path, share: float = 1.0) -> tuple[str, bool]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.huge")
+    parser = argument_parser("benchmarks.huge", budget=None)
     add = parser.add_argument
-    add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="needs 15 GB free")
     add("--share", type=float, default=1.0, help="of the full size")
     args = parser.parse_args()
     table, passed = measure(args.work.resolve(), args.share)

@@ -4,7 +4,6 @@ Margrave has its defaults. Vowpal Wabbit has `--oaa`, `--holdout_off` and enough
 weights to share a place. It never shuffles, so it gets the smaller sets shuffled once.
 """
 
-import argparse
 import gzip
 import subprocess
 import time
@@ -25,7 +24,7 @@ from .arrays import Arrays
 from .commands import Command, Contest, Quality, margrave, vowpal_wabbit
 from .shapes import SHAPES
 from .timing import Bystanders, Timed, interleave
-from .workspace import CORES, ROOT, Workspace, log, peer_variables
+from .workspace import CORES, Workspace, argument_parser, log, peer_variables
 
 PASS_SETS = "wordnet", "news20", "text-15k", "sensor-79k"
 REAL_SETS = (
@@ -286,15 +285,12 @@ SUITES = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.online")
+    parser = argument_parser("benchmarks.online", budget=10)
     add = parser.add_argument
-    add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="the work folder")
-    add("--shared", type=Path, default=ROOT.parent / "shared", help="has data/, tools/synth.py")
     add("--suite", nargs="+", choices=SUITES, default=list(SUITES))
     add("--set", nargs="+", choices=sorted({name for _, sets in SUITES.values() for name in sets}))
-    add("--budget", type=float, default=10, help="the seconds after which repeats stop")
     args = parser.parse_args()
-    space = Workspace(args.work.resolve(), args.shared.resolve())
+    space = Workspace.of(args)
     for run, sets in map(SUITES.__getitem__, args.suite):
         names, others = [name for name in sets if not args.set or name in args.set], Bystanders()
         for table in run(space, names, args.budget) if names else ():

@@ -4,7 +4,6 @@ In Python the work is a file to a matrix. For the command it is `margrave split`
 store's writing included, beside the peer's whole process.
 """
 
-import argparse
 import subprocess
 import sys
 import time
@@ -24,7 +23,7 @@ from margrave.data.text.formats import detect, open_reader
 from . import report
 from .machine import memory_bandwidth
 from .timing import interleave
-from .workspace import CORES, ROOT, Workspace, log, peer_variables
+from .workspace import CORES, Workspace, argument_parser, log, peer_variables
 
 TARGET = 2
 PACKERS = {".gz": "gzip", ".zst": "zstd", ".xz": "xz", ".bz2": "bzip2"}  # programs
@@ -186,14 +185,11 @@ def measure(space: Workspace, names: list[str], budget: float) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.reading")
+    parser = argument_parser("benchmarks.reading", budget=0.4)
     add = parser.add_argument
-    add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="the work folder")
-    add("--shared", type=Path, default=ROOT.parent / "shared", help="not needed here")
     add("--shape", nargs="*", choices=SHAPES, default=list(SHAPES))
-    add("--budget", type=float, default=0.4, help="the seconds after which repeats stop")
     args = parser.parse_args()
-    print(measure(Workspace(args.work.resolve(), args.shared.resolve()), args.shape, args.budget))
+    print(measure(Workspace.of(args), args.shape, args.budget))
 
 
 if __name__ == "__main__":

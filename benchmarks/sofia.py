@@ -15,7 +15,7 @@ import numpy as np
 from . import commands, datasets, report
 from .commands import Command, Contest, Quality
 from .timing import interleave
-from .workspace import ROOT, Workspace, log
+from .workspace import Workspace, argument_parser, log
 
 OURS = (sys.executable, "-m", "margrave", "sofia")
 LEAST_COSINE = 0.95  # between the two programs' models, which differ by their random draws
@@ -98,16 +98,13 @@ def tables(args: argparse.Namespace, space: Workspace) -> Iterator[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.sofia")
+    parser = argument_parser("benchmarks.sofia")
     add = parser.add_argument
     add("--original", type=Path, required=True, help="the original sofia-ml program")
-    add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="the work folder")
-    add("--shared", type=Path, default=ROOT.parent / "shared", help="has data/, tools/synth.py")
     add("--set", nargs="+", choices=sorted({work.dataset for work in WORK}))
     add("--scale", type=float, default=1, help="multiplies the numbers of steps")
-    add("--budget", type=float, default=2, help="the seconds after which repeats stop")
     args = parser.parse_args()
-    for table in tables(args, Workspace(args.work.resolve(), args.shared.resolve())):
+    for table in tables(args, Workspace.of(args)):
         print(table, flush=True)
 
 

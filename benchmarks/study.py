@@ -1,4 +1,4 @@
-"""The table of docs/compare.md, from `margrave compare`: `python -m benchmarks.study`.
+"""The table of docs/performance.md, from `margrave compare`: `python -m benchmarks.study`.
 
 Margrave has its defaults. Vowpal Wabbit has the loss with which it is fastest, unless told.
 """

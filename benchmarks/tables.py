@@ -1,6 +1,5 @@
 """Training from CSV and Parquet, against pandas and LinearSVC: `python -m benchmarks.tables`."""
 
-import argparse
 import json
 import sys
 from functools import partial
@@ -15,7 +14,7 @@ from . import datasets, report
 from .cases import QUALITY, Case
 from .commands import Command, Contest, Quality, margrave, measure
 from .objective import Objective
-from .workspace import ROOT, Workspace, log, peer_variables
+from .workspace import Workspace, argument_parser, log, peer_variables
 
 CASE = Case("sensor-79k", "squared_hinge", 1.0)
 VEHICLES = ("bus", "car", "truck")  # for the classes 1 to 3, which they sort like
@@ -155,14 +154,11 @@ def within_budget(space: Workspace) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.tables")
+    parser = argument_parser("benchmarks.tables", budget=10)
     add = parser.add_argument
-    add("--work", type=Path, default=ROOT / "build" / "benchmarks", help="the work folder")
-    add("--shared", type=Path, default=ROOT.parent / "shared", help="has tools/")
     add("--only", choices=("speed", "memory"), help="one of the two targets")
-    add("--budget", type=float, default=10, help="the seconds after which repeats stop")
     args = parser.parse_args()
-    space = Workspace(args.work.resolve(), args.shared.resolve())
+    space = Workspace.of(args)
     for contest in contests(space) if args.only != "memory" else ():
         print(measure(contest, args.budget), flush=True)
     if args.only != "speed":
