@@ -17,6 +17,7 @@ from sklearn.svm import LinearSVC
 import margrave
 
 from . import datasets, report
+from .shapes import SHAPES
 from .timing import interleave
 from .workspace import Workspace, argument_parser
 
@@ -65,6 +66,17 @@ def predict(name: str, X: Any, y: np.ndarray, budget: float) -> list[str]:
     )
     times = medians(*(partial(calls, model.predict, single_rows(X)) for model in fitted), budget)
     return line("`predict`, one row", name, times, 3)
+
+
+def predict_all(space: Workspace, name: str, budget: float) -> list[str]:
+    """A whole matrix. `LinearSVC` gets the same weights, in float32, where it is quickest."""
+    X, y = datasets.arrays(space, name)
+    X = X.toarray() if SHAPES[name].dense else X
+    ours, theirs = margrave.LinearClassifier(tol=0.5).fit(X, y), LinearSVC()
+    theirs.classes_, theirs.intercept_ = ours.classes_, ours.intercept_.astype(np.float32)
+    theirs.coef_ = np.asfortranarray(ours.coef_, np.float32)
+    times = medians(*(partial(calls, model.predict, [X]) for model in (ours, theirs)), budget)
+    return line("`predict`, all rows", name, times, 2)
 
 
 def partial_fit(name: str, X: Any, y: np.ndarray, budget: float) -> list[str]:
@@ -128,6 +140,8 @@ def main() -> None:
     model = margrave.train(X, y)
     lines.append(predict_one(model, X, y, args.budget))
     print(report.table("Small calls against `LinearSVC` and `SGDClassifier`", HEADER, lines))
+    lines = [predict_all(space, name, args.budget) for name in SHAPES]
+    print(report.table("Whole matrices of the synthetic shapes", HEADER, lines))
     space.folder.mkdir(parents=True, exist_ok=True)
     started = start_up(model, space.folder / "serving.model", 5 * args.budget)
     header = ["Model", "Import, load and `predict_one`", "`import numpy`", "Ratio", "Target"]

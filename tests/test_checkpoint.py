@@ -102,6 +102,13 @@ def test_a_run_keeps_its_solver_when_the_prices_change(tmp_path, monkeypatch, fi
     assert train(blobs(), checkpoint=tmp_path).certificate.solver.startswith(first)
 
 
+def test_states_without_their_description_have_no_say(begun):
+    rows, options = begun
+    (options["checkpoint"] / "margrave-run.json").unlink()
+    solvers = [train(rows, checkpoint=options["checkpoint"]).certificate.solver for _ in range(2)]
+    assert solvers == [train(rows).certificate.solver] * 2
+
+
 def test_less_free_memory_does_not_lose_the_checkpoint(begun, monkeypatch):
     monkeypatch.setattr("margrave.data.budget.available_memory", lambda: 1 << 28)
     train(begun[0], progress=(reports := Reports()), **begun[1])

@@ -74,16 +74,18 @@ def test_a_cache_that_cannot_be_written_is_named_and_done_without(root, caplog):
 def test_only_the_kernels_of_versions_long_unused_are_deleted(root):
     old, recent, shared = (root / f"kernels-0.0.{patch}-0123abcd" for patch in range(3))
     folders = [old, recent, shared, root / "other", cache.folder()]
+    ours = f"a_{'0' * 32}.kernel"
     for folder in folders:
         folder.mkdir(parents=True)
-        (folder / "a.kernel").touch()
-    (shared / "notes.txt").touch()
+        (folder / ours).touch()
+    (shared / "uv.lock").touch()
+    (root / "kernels-1-00000000").symlink_to(root / "other")
     for folder in set(folders) - {recent}:
         os.utime(folder, (0, time.time() - 40 * 86400))
     cache._delete_unused(root)
     assert not old.exists()
-    assert [path.name for path in shared.iterdir()] == ["notes.txt"]
-    assert all((folder / "a.kernel").exists() for folder in (recent, *folders[3:]))
+    assert [path.name for path in shared.iterdir()] == ["uv.lock"]
+    assert all((folder / ours).exists() for folder in (recent, *folders[3:]))
 
 
 def test_a_name_covers_every_form_of_import(tmp_path):

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from reference import LOSSES, blobs, dense, signs, train
+from reference import LOSSES, blobs, dense, one_hot_rows, signs, train
 from scipy import optimize, sparse
 from scipy.special import expit
 from streaming import clouds, streamed
 
 from margrave.progress import Progress
-from margrave.solvers.proximal import columns, plan
+from margrave.solvers.proximal import columns, coordinates, plan
 
 BOTH_LOSSES = pytest.mark.parametrize("loss", ["squared_hinge", "logistic"])
 
@@ -64,6 +64,22 @@ def assert_optimal(model, X, sides, costs=1.0, solver=slow_optimum):
         assert bound <= objective(theirs[-1], *posed) * (1 + 1e-9)
     assert proof.converged
     return np.array(theirs)
+
+
+def test_one_hot_fields_are_certified_in_few_sweeps(monkeypatch):
+    """Without momentum, descent takes over twice as many."""
+    descend, sweeps = coordinates.descend, []
+
+    def counted(model, key, most, enough):
+        for sweep in range(most):
+            sweeps.append(gain := descend(model, key + sweep, 1, enough))
+            if not gain > enough:
+                break
+        return gain
+
+    monkeypatch.setattr(coordinates, "descend", counted)
+    model = train(*one_hot_rows(), penalty="l1")
+    assert model.certificate.converged and len(sweeps) < 130
 
 
 @BOTH_LOSSES

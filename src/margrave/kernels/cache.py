@@ -144,7 +144,8 @@ def _delete_unused(root: Path) -> None:
         for other in root.glob(f"kernels-*-{'[0-9a-f]' * 8}"):
             with suppress(OSError):
                 unused = time.time() - other.stat().st_mtime > _UNUSED_SECONDS
-                if unused and other != _folder_in_use():
-                    for path in [*other.glob("*.kernel"), *other.glob("*.lock")]:
-                        path.unlink()
+                if unused and other != _folder_in_use() and not other.is_symlink():
+                    for path in other.glob(f"*_{'[0-9a-f]' * 32}.*"):
+                        if path.suffix in (".kernel", ".lock"):
+                            path.unlink()
                     other.rmdir()

@@ -66,11 +66,12 @@ class Checkpoint:
         if self.earlier:
             logging.getLogger("margrave").info("going on from the checkpoint %s", self._folder)
         else:
+            for orphan in self._states():  # of a run whose description is gone
+                orphan.unlink()
             run = {"format": FORMAT, "version": VERSION, "options": self._options}
             run |= {"data": fingerprint, "memory": memory, "threads": threads}
             with atomic_output(self._folder / _RUN) as stream:
                 stream.write(json.dumps(run, indent=1).encode())
-        # Files of an earlier run whose description is gone must not pass for this one's.
         # The recorded options count, since a later release may know more.
         options = self.earlier["options"] if self.earlier else self._options
         self._run_key = repr((fingerprint, sorted(options.items()), memory, threads))
@@ -114,8 +115,11 @@ class Checkpoint:
 
     def kinds(self) -> set[str]:
         """The kinds of tile that the recorded run has saved."""
-        paths = self._folder.glob("margrave-*-*.state") if self.earlier else ()
+        paths = self._states() if self.earlier else ()
         return {path.name.removeprefix("margrave-").rpartition("-")[0] for path in paths}
+
+    def _states(self) -> list[Path]:
+        return list(self._folder.glob(f"margrave-*-{'[0-9a-f]' * 16}.state"))
 
     def _path(self, kind: str, lanes: np.ndarray) -> Path:
         key = xxh3_64_hexdigest(repr((self._run_key, lanes.tolist())).encode())

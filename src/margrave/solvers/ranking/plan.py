@@ -44,7 +44,8 @@ def _easier_costs(problem: Problem) -> list[float]:
     method then takes many short steps to find the few that matter at a large C.
     """
     shape = problem.data.shape
-    if problem.warm or problem.most_passes or shape.features < shape.rows:
+    resumed = problem.checkpoint and problem.checkpoint.kinds()
+    if problem.warm or resumed or problem.most_passes or shape.features < shape.rows:
         return []
     stages = round(np.log(max(problem.C * shape.mean_square_norm, 1)) / np.log(_GROWTH))
     return [problem.C / _GROWTH**stage for stage in range(min(stages, _MOST_STAGES), 0, -1)]

@@ -78,7 +78,7 @@ class _ShardLearning(shuffled.Training):
             stored = np.roll(shard.taken(average), 1, axis=0) * self._units()
             for name, lanes, array in learner.lane_states():
                 if name == "weights":
-                    array[:, : len(lanes)] = stored[:, lanes]
+                    array[: len(stored), : len(lanes)] = stored[:, lanes]
         with suppress(DataError):  # this shard's rows may all lack weight
             self._learn_pass(learner, number, self._room)
         _, arrays = learner.state()
