@@ -256,7 +256,8 @@ def test_the_estimator_agrees_with_a_grid_search(cv):
 
 def test_command(cli, tmp_path):
     data, model = write_rows(tmp_path / "data", *rows()[:2]), tmp_path / "model"
-    found = json.loads(cli("tune", data, "-o", model, "--json", "-q").stdout)
+    found = json.loads(cli("tune", data, "-o", model, "--test", data, "--json", "-q").stdout)
+    assert found["test"] == json.loads(cli("evaluate", model, data, "--json").stdout)
     assert set(DEFAULT_GRID) <= {point["C"] for point in found["curve"]}
     assert found["score"] == max(point["score"] for point in found["curve"])
     assert margrave.load(model).options["C"] == found["C"]
@@ -264,6 +265,9 @@ def test_command(cli, tmp_path):
     assert margrave.load(model).calibration
     cli("tune", data, "-o", model, "--report", model, status=2)
     cli("tune", data, "-o", model, "--grid", "1,x", status=2)
+    assert "Tested on" in cli("tune", data, "-o", model, "--grid", 1, "--test", data).stdout
+    cli("tune", data, "-o", tmp_path / "never", "--test", tmp_path / "missing", status=1)
+    assert not (tmp_path / "never").exists()
 
 
 def test_reports(cli, tmp_path):

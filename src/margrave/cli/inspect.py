@@ -104,8 +104,9 @@ def _describe_class(model: Model, number: int, top: int) -> dict[str, Any]:
     ids, names = model.ids[favouring].tolist(), _names(model)
     features = [names[id_] for id_ in ids] if names else ids
     pairs = zip(features, weights[favouring].tolist(), strict=True)
+    bias = float(model.bias[lane]) * (sign if model.classes else 1)  # a value has only one bias
     return {
-        "bias": sign * float(model.bias[lane]) + 0.0,  # adding zero drops the sign of -0.0
+        "bias": bias + 0.0,  # adding zero drops the sign of -0.0
         "strongest": sorted(pairs, key=lambda pair: (-pair[1], pair[0])),
     }
 

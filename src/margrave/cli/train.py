@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import signal
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -12,9 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import click
-from click.core import ParameterSource
 
-from margrave.cli import common, train_options
+from margrave.cli import common, fitting, train_options
 from margrave.cli.output import (
     counted,
     describe_certificate,
@@ -29,14 +27,9 @@ if TYPE_CHECKING:
     from margrave.model import Model
     from margrave.training.run import Run
 
-STOPPED_SHORT = 3  # the exit status of a run that did not reach its tolerance
-
 
 @click.command(short_help="Train a model.", context_settings={"show_default": True})
-@common.data_argument
-@click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
-@click.option("--test", metavar="FILE", help="Evaluate on this data after training.")
-@click.option("--weights", metavar="FILE", help="Row weights, one a line.")
+@fitting.file_options
 @train_options.problem
 @train_options.solving
 @train_options.sampled
@@ -86,16 +79,14 @@ def train(
     from margrave.training import Run, carry_out
 
     first, later = (common.visible(each, options) for each in (data, (test, validation)))
-    check_files((*first, weights), later, output)
+    fitting.check_files((*first, weights), later, output)
     context, cluster = click.get_current_context(), options["cluster"]
-    connection, source_of = common.client_of(options), context.get_parameter_source
-    given = {k: value for k, value in options.items() if source_of(k) != ParameterSource.DEFAULT}
+    connection, given = common.client_of(options), fitting.given(options)
     model_on_stdout = is_standard_output(output)
     if as_json and model_on_stdout:
         raise click.UsageError("the model and --json cannot share standard output")
 
-    with showing_progress(quiet) as progress, warnings.catch_warnings(record=True) as raised:
-        warnings.simplefilter("always", ConvergenceWarning)
+    with fitting.reporting_warnings() as raised, showing_progress(quiet) as progress:
         with train_options.naming_flags():
             run = Run.of(given, progress, validation, resume, whole_process=True, cluster=cluster)
         run.cluster = context.with_resource(connection)
@@ -104,26 +95,20 @@ def train(
         with _ending_gently(run) as signals, _rescuing(output):
             model = carry_out(run, data, None, weights)
             model.save(output)  # in here, so that a repeated signal cannot lose it
-    for warning in raised:
-        click.echo(f"Warning: {warning.message}", err=True)
 
     assert model.certificate is not None
     report = {"task": model.task, **model.certificate.summary()}
     if not as_json:
         click.echo(_describe_training(model, output, task_given), err=model_on_stdout)
     if test is not None:
-        try:
-            with showing_progress(quiet) as progress:
-                result = model.evaluate(test, progress=progress, **_test_options(run))
-        except DataError as error:
-            raise DataError(f"{error} (the model was written to {output})") from None
+        result = fitting.evaluate_saved(model, output, test, run, quiet)
         report["test"] = result.summary()
         if not as_json:
             click.echo(describe_evaluation(result), err=model_on_stdout)
     if as_json:
         print_json(report | {"peak_memory": peak_memory()})
     if any(issubclass(warning.category, ConvergenceWarning) for warning in raised):
-        raise click.exceptions.Exit(STOPPED_SHORT)
+        raise click.exceptions.Exit(fitting.STOPPED_SHORT)
     if signals and all(Path(source).is_file() for source in expand(data)):
         signal.raise_signal(signals[0])  # a pipe may have no other end, but files were cut short
 
@@ -173,33 +158,6 @@ def _rescuing(output: str) -> Iterator[None]:
         name = next(name for name in names if not Path(name).exists())
         cast("Model", error.model).save(name)
         raise DataError(f"{error}; what was learned before it is in {name}") from None
-
-
-def check_files(first: tuple[str | None, ...], later: tuple[str | None, ...], output: str) -> None:
-    """Refuse now what would otherwise fail only after the work is done."""
-    from margrave.data.sources import Stream, expand
-    from margrave.files import check_output
-
-    inputs = [source for path in (*first, *later) if path is not None for source in expand(path)]
-    if inputs.count("-") > 1:
-        raise click.UsageError("standard input (-) can be read only once")
-    check_output(output, inputs)
-    for source in (source for path in later if path is not None for source in expand(path)):
-        if source != "-" and not Path(source).is_fifo():  # a pipe can be opened only once
-            with Stream(source):
-                pass
-
-
-def _test_options(run: Run) -> dict[str, Any]:
-    """Grouping the test rows by query, or by score, gets half of the room that training had."""
-    from margrave.data.budget import LEAST_SPARE, LIBRARIES
-
-    options = run.options
-    if options.task in ("multilabel", "regress") or run.cluster is not None:
-        return run.held_out_reading
-    queries = {"per_file_qids": options.per_file_qids} if options.task == "rank" else {}
-    memory = LIBRARIES + max(run.budget.spare // 2, LEAST_SPARE)
-    return run.held_out_reading | queries | {"memory": memory, "work_dir": options.work_dir}
 
 
 def _describe_training(model: Model, output: str, task_given: bool) -> str:

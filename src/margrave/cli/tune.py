@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import math
 import time
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
-from margrave.cli import common, train_options
-from margrave.cli.output import describe_certificate, print_json, print_table
-from margrave.cli.train import STOPPED_SHORT, check_files
-from margrave.errors import ConvergenceWarning
+from margrave.cli import common, fitting, train_options
+from margrave.cli.output import describe_certificate, describe_evaluation, print_json, print_table
 
 if TYPE_CHECKING:
     from margrave.tuning import Tuning
@@ -32,8 +28,7 @@ def _parse_grid(
     short_help="Choose C by cross-validation, and train with it.",
     context_settings={"show_default": True},
 )
-@common.data_argument
-@click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
+@fitting.file_options
 @click.option(
     "--grid",
     multiple=True,
@@ -45,21 +40,23 @@ def _parse_grid(
 @click.option("--shuffle/--no-shuffle", default=True, help="Shuffle before dealing folds.")
 @click.option("--metric", metavar="NAME", help="What to choose by; see above.")
 @click.option("--report", metavar="FILE", help="Write the curve as an HTML page.")
-@click.option("--weights", metavar="FILE", help="Row weights, one a line.")
 @train_options.problem
 @train_options.solving
 @common.text_options
+@common.ignore_id_zero_option
 @common.json_option
 @common.quiet_option
 def tune(
     data: tuple[str, ...],
     output: str,
+    test: str | None,
+    weights: str | None,
     grid: list[float] | None,
     folds: int,
     shuffle: bool,
     metric: str | None,
     report: str | None,
-    weights: str | None,
+    ignore_id_zero: bool,
     as_json: bool,
     quiet: bool,
     **options: Any,
@@ -77,7 +74,7 @@ def tune(
 
     \b
     Examples:
-      margrave tune news.train -o news.model --report curve.html
+      margrave tune news.train -o news.model --test news.test --report curve.html
       margrave tune spam.svm -o spam.model --metric auc --grid 0.1,1,10 --calibrate
       margrave tune queries.svm -o search.model --metric ndcg@5 --json
     """
@@ -89,34 +86,35 @@ def tune(
     from margrave.training.folds.trials import stopped_short
     from margrave.tuning import search, tuning_run
 
-    check_files((*data, weights), (), output)
+    fitting.check_files((*data, weights), (test,), output)
     if report is not None:
-        pages.check(report, expand([*data, *filter(None, [weights])]))
+        pages.check(report, expand([*data, *filter(None, [weights, test])]))
     check_apart({"-o": output, "--report": report, "--json": "-" if as_json else None})
-    source_of = click.get_current_context().get_parameter_source
-    given = {k: value for k, value in options.items() if source_of(k) != ParameterSource.DEFAULT}
     stdout_taken = any(map(is_standard_output, filter(None, (output, report))))
 
-    with showing_progress(quiet) as progress, warnings.catch_warnings(record=True) as raised:
-        warnings.simplefilter("always", ConvergenceWarning)
+    with fitting.reporting_warnings(), showing_progress(quiet) as progress:
         with train_options.naming_flags():
-            run = tuning_run(given, progress, whole_process=True)
+            run = tuning_run(fitting.given(options), progress, whole_process=True)
+        run.then_test, run.ignore_id_zero = test is not None, ignore_id_zero
         found = search(run, data, None, weights, None, grid, folds, shuffle, metric, refit=True)
         found.model.save(output)
-    for warning in raised:
-        click.echo(f"Warning: {warning.message}", err=True)
 
     proof, seconds = found.model.certificate, time.perf_counter() - run.started
     assert proof is not None
-    if as_json:
-        result = {"task": found.model.task, **found.summary(), **proof.summary()}
-        print_json(result | {"seconds": seconds, "peak_memory": peak_memory()})
-    else:
+    result = {"task": found.model.task, **found.summary(), **proof.summary(), "seconds": seconds}
+    if not as_json:
         _print(found, seconds, output, stdout_taken)
     if report is not None:
         pages.write(report, _page(found, " ".join(map(click.format_filename, data)), seconds))
+    if test is not None:
+        tested = fitting.evaluate_saved(found.model, output, test, run, quiet)
+        result["test"] = tested.summary()
+        if not as_json:
+            click.echo(f"\n{describe_evaluation(tested)}", err=stdout_taken)
+    if as_json:
+        print_json(result | {"peak_memory": peak_memory()})
     if stopped_short(found.model):
-        raise click.exceptions.Exit(STOPPED_SHORT)
+        raise click.exceptions.Exit(fitting.STOPPED_SHORT)
 
 
 tune.params = [each for each in tune.params if each.name not in _NOT_FOR_TUNING]

@@ -95,6 +95,7 @@ def search(
     if not refit:
         return found
     model = calibrated.fit(dealt, best.C) if run.options.calibrate else dealt.refit(best.C)
+    task.question(run, model)
     return replace(found, model=model.named(names))
 
 
