@@ -23,6 +23,8 @@ from streaming import (
 )
 
 import margrave
+from margrave.data.disk import Disk
+from margrave.data.store.reader import Store
 
 
 @pytest.fixture(scope="module")
@@ -103,11 +105,12 @@ def test_commands_take_a_store(cli, large, tmp_path):
 
 def test_a_store_remembers_its_blocks(cli, small):
     text, store = small
-    with pytest.raises(margrave.OptionError, match="split it with --blocks 37"):
-        train(store, solver="block", blocks=37)
+    assert len(Store.open(str(store), Disk(None)).directory) == 1
+    dealt_again = train(store, solver="block", passes=3, blocks=37)
     assert "Wrote 40 rows" in cli("split", text, "-o", store, "--blocks", 37).stdout
     remembered, given = (train(store, solver="block", passes=3, blocks=n) for n in (None, 37))
     np.testing.assert_array_equal(remembered.weights, given.weights)
+    np.testing.assert_array_equal(remembered.weights, dealt_again.weights)
 
 
 def test_concurrent_runs_share_a_store_and_may_replace_it(large, tmp_path):

@@ -23,6 +23,7 @@ from margrave.kernels.memory import mapped
 from margrave.kernels.random import permutation, subkey
 
 _NARROW_FEATURES = 1 << 16
+_SMALL_PIECE_BYTES = 1 << 16  # a smaller piece takes longer to open and check than to learn from
 
 
 class StoreWriter:
@@ -78,14 +79,24 @@ class StoreWriter:
 
     def _fitting(self, chunk: Chunk, start: int) -> int:
         """How many rows from `start` on the run has room for."""
-        used = 8 * (self._run.rows.values.size + self._tags) + ROW_BYTES * self._run.length
-        room, offsets = self._run_bytes - used, chunk.rows.offsets
+        room, offsets = self._run_bytes - self._used_bytes(), chunk.rows.offsets
         ahead = slice(start + 1, start + 1 + max(room, 0) // ROW_BYTES)
         ends = offsets[ahead] - offsets[start]
         costs = 8 * ends + ROW_BYTES * np.arange(1, len(ends) + 1)
         if chunk.tags:
             costs += 8 * (chunk.tags.offsets[ahead] - chunk.tags.offsets[start])
         return int(np.searchsorted(costs, room, "right"))
+
+    def _used_bytes(self) -> int:
+        return 8 * (self._run.rows.values.size + self._tags) + ROW_BYTES * self._run.length
+
+    def _piece_count(self) -> int:
+        """That of the run. Only a store that is small altogether has fewer than usual."""
+        most = min(self._run.length, self._run_pieces)
+        if self._blocks or self._directory:
+            return most
+        size = min(_SMALL_PIECE_BYTES, self._run_bytes // RUN_PIECES)
+        return min(most, -(-self._used_bytes() // size))
 
     def finish(self, ids: np.ndarray, header: dict[str, Any]) -> None:
         """Write the index: the id of each feature, the directory and the header."""
@@ -127,6 +138,7 @@ class StoreWriter:
 
     def _flush(self) -> None:
         rows, count, run = self._run.rows, self._run.length, len(self._directory)
+        shares = np.array_split(permutation(count, subkey(run)), self._piece_count())
         labels, weights = join_labels(self._labels), self._weights[:count]
         self._labels, self._tags, self.rows = [], 0, self.rows + count
         self._tally = self._tally.plus(Tally.of(labels, weights, 0))
@@ -135,7 +147,6 @@ class StoreWriter:
 
         dense, weighted = looks_dense(count, rows.values.size, self._features), (weights != 1).any()
         id_bytes = 0 if dense else 2 if self._features <= _NARROW_FEATURES else 4
-        shares = np.array_split(permutation(count, subkey(run)), min(count, self._run_pieces))
         entries = max(entry_count(rows, share) for share in shares)
         buffer = RowBuffer(len(shares[0]), entries, self._features * dense)
         records = []
