@@ -8,6 +8,8 @@ from itertools import pairwise
 from threading import Event
 from typing import TypeVar
 
+from margrave.containers import core_quotas
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -15,8 +17,9 @@ _ENTRIES_PER_THREAD = 100_000  # about 100 µs of work, twice the time to wake a
 
 
 def available_cores() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may run on, within its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([cores or 1, *core_quotas()])
 
 
 @cache
