@@ -29,6 +29,20 @@ def shared() -> Path:
 
 
 @pytest.fixture
+def write(tmp_path):
+    def write(text, name="data.svm"):
+        (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def cli():
     """Run a command in this process and check its exit status."""
     from margrave.cli import margrave

@@ -17,6 +17,8 @@ FIRST_LOSS_QUICK = [
     "squared_hinge",
     *(pytest.param(loss, marks=pytest.mark.slow) for loss in ("hinge", "logistic")),
 ]
+each_loss = pytest.mark.parametrize("loss", LOSSES)
+each_solver = pytest.mark.parametrize("solver", ["dual", "newton"])
 
 
 def train(data, y=None, **options):

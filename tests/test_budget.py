@@ -142,41 +142,6 @@ def test_testing_is_within_the_budget_that_its_refusal_names(tmp_path):
     assert trained(*words, "--memory", enough)["peak_memory"] <= int(enough[:-1]) * MIB
 
 
-@pytest.mark.parametrize(
-    ("membership", "files", "headroom"),
-    [
-        ("0::/", {"memory.max": "1000", "memory.stat": "anon 100\nfile 800"}, [900]),
-        ("0::/", {"memory.max": "max", "memory.stat": "anon 100"}, []),
-        ("0::/not/mounted", {"memory.max": "1000", "memory.stat": "anon 100"}, [900]),
-        (
-            "0::/pod/job",
-            {
-                "pod/job/memory.max": "5000",
-                "pod/job/memory.stat": "anon 100",
-                "pod/memory.max": "2000",
-                "pod/memory.stat": "anon 700",
-            },
-            [4900, 1300],
-        ),
-        (
-            "5:cpu,cpuacct:/job\n4:memory:/job\n0::/",
-            {
-                "memory/job/memory.limit_in_bytes": "1000",
-                "memory/job/memory.stat": "rss 1\ntotal_rss 300",
-                "memory/memory.limit_in_bytes": "9223372036854771712",
-            },
-            [700],
-        ),
-    ],
-    ids=["version 2", "no limit", "host's path", "nested", "version 1"],
-)
-def test_container_limits(tmp_path, membership, files, headroom):
-    for name, text in (files | {"cgroup": membership}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert list(budget._container_headroom(tmp_path / "cgroup", tmp_path)) == headroom
-
-
 def test_the_default_is_half_of_the_tightest_limit(monkeypatch):
-    monkeypatch.setattr(budget, "_container_headroom", lambda: iter([1 << 50, 300 * MIB]))
+    monkeypatch.setattr(budget, "memory_headroom", lambda: iter([1 << 50, 300 * MIB]))
     assert budget.Budget.of(None, whole_process=True).total == 150 * MIB

@@ -69,6 +69,13 @@ def test_sorted_shards_reach_the_optimum(client, ordered, loss, solver):
 
 
 @pytest.mark.slow
+def test_whole_targets_taken_for_classes_bring_a_warning(client, ordered, tmp_path):
+    path = write_svmlight(tmp_path / "amounts", ordered[1][:300], np.arange(300) % 112)
+    with pytest.warns(UserWarning, match="112 classes.* regress"):
+        margrave.train(path, cluster=client, solver="online")
+
+
+@pytest.mark.slow
 def test_wide_rows_take_the_steps_of_one_machine(client, tmp_path):
     X, y = blobs(300, 3000, 2, 0.01)
     path = write_rows(tmp_path / "wide", X, y, ids=np.arange(3000) * 1_000_003)

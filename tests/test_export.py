@@ -29,10 +29,7 @@ KINDS = [
     ((), {"task": "regress"}),
 ]
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 def trained(labels, **options):

@@ -15,10 +15,7 @@ PROBLEMS = [(s, labels) for s in CLASSIFIERS for labels in ((2, 7), (5, -2, 3))]
 PROBLEMS += [(1, (-1, 1)), (1, (7, 2)), *((s, ()) for s in REGRESSORS)]
 MODEL = "solver_type L2R_LR\nnr_class 2\nlabel 0 1\nnr_feature 2\nbias 2\nw\n1.5 \n-2e-1 \n0.25 \n"
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 @pytest.fixture

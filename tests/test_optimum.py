@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from reference import (
     FIRST_LOSS_QUICK,
-    LOSSES,
     assert_honest,
     assert_optimal,
     blobs,
     dense,
+    each_loss,
+    each_solver,
     objectives,
     objectives_of,
     one_hot_rows,
@@ -23,8 +24,6 @@ from scipy import sparse
 import margrave
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-each_loss = pytest.mark.parametrize("loss", LOSSES)
-each_solver = pytest.mark.parametrize("solver", ["dual", "newton"])
 
 
 def liblinear_weights(X, y, loss, bias):

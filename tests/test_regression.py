@@ -159,6 +159,8 @@ def test_the_commands(cli, capfd, text, tmp_path):
     for report in *reports, json.loads(cli("evaluate", path, text, "--json").stdout):
         assert {name: report[name] for name in expected} == pytest.approx(expected)
     assert "A regressor" in cli("inspect", path).stdout
+    sides = json.loads(cli("inspect", path, "--json").stdout)["target"]
+    assert sides["lower"]["bias"] == sides["higher"]["bias"] == model.bias[0] != 0
     assert "no labels" in cli("predict", path, text, "--top", 1, status=1).stderr
     assert "logistic" in cli("predict", path, text, "--probabilities", status=1).stderr
 
@@ -169,6 +171,8 @@ def test_whole_targets_taken_for_classes_bring_a_warning(recwarn):
     assert not recwarn
     with pytest.warns(UserWarning, match="300 classes.* regress"):
         margrave.train(X, np.arange(300), solver="online")
+    with pytest.warns(UserWarning, match="112 classes.* regress"):
+        margrave.tune(X, np.arange(300) % 112, grid=[0.01], folds=2)
 
 
 def test_tuning_reaches_the_c_that_large_targets_need():

@@ -11,10 +11,7 @@ import pytest
 
 ROWS = "1 1:0.5 3:-1.25\n-1 1:-0.25 2:1\n"
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
 
 @pytest.fixture

@@ -22,15 +22,6 @@ CLEAN = "1 0:2 3:0.5\n-1\n1 1:-1.25 2:1\n"
 MATRIX = [[2, 0, 0, 0.5], [0, 0, 0, 0], [0, -1.25, 1, 0]]
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(text, name="data.svm"):
-        (tmp_path / name).write_bytes(text.encode())
-        return tmp_path / name
-
-    return write
-
-
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
     """6 MB, which is several chunks and outgrows the first memory map."""

@@ -41,3 +41,17 @@ def test_comments_and_sources(tmp_path, chunk_bytes):
     chunks = list(reader_of(tmp_path, *texts, comments=True, chunk_bytes=chunk_bytes))
     assert concatenate(chunks).comments.tolist() == ["doc = é #2", "", "x", "", "last"]
     assert [chunk.source for chunk in chunks for _ in chunk.labels] == [0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize("labels", [{}, {"grades": "auto"}, {"multilabel": True}])
+def test_a_long_qid_does_not_widen_those_of_all_rows(tmp_path, chunk_bytes, labels):
+    qids = ["7"] * 200 + ["q" * 1000] + ["é"] * 200
+    text = "".join(f"{n % 3} qid:{qid} {n}:1 #{n}\n" for n, qid in enumerate(qids))
+    options = {"query_id": True, "comments": True, "chunk_bytes": chunk_bytes}
+    chunks = list(reader_of(tmp_path, text, **options, **labels))
+    assert max(chunk.qids.nbytes for chunk in chunks) <= 4 * len(text.encode())
+    whole = concatenate(chunks)
+    assert whole.qids.tolist() == qids
+    assert whole.rows.ids.tolist() == list(map(int, whole.comments)) == list(range(401))
+    given = whole.tags.classes if whole.tags else whole.given
+    assert given.tolist() == [n % 3 for n in range(401)]

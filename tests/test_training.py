@@ -6,11 +6,12 @@ import os
 import numpy as np
 import pytest
 from reference import (
-    LOSSES,
     assert_honest,
     assert_optimal,
     blobs,
     dense,
+    each_loss,
+    each_solver,
     optimum,
     train,
     write_svmlight,
@@ -20,8 +21,6 @@ from scipy import sparse
 import margrave
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-each_loss = pytest.mark.parametrize("loss", LOSSES)
-each_solver = pytest.mark.parametrize("solver", ["dual", "newton"])
 
 
 def assert_same_model(model, expected):

@@ -18,12 +18,8 @@ CLEAN = "cat | 3:0.5 0:2\ndog 2.5 'second |\ncat third| 1:-1 2 1:-0.25 9 9:-1\n"
 
 
 @pytest.fixture
-def write(tmp_path):
-    def write(text, name="data.vw"):
-        (tmp_path / name).write_bytes(text.encode())
-        return tmp_path / name
-
-    return write
+def write(write):
+    return lambda text, name="data.vw": write(text, name)
 
 
 @pytest.mark.parametrize("chunk_bytes", [1, 1 << 20])

@@ -5,11 +5,10 @@ Sizes come from fixed allowances, never from measuring the process, so a budget 
 
 import math
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from margrave.containers import memory_headroom
 from margrave.errors import OptionError
 
 MIB = 1 << 20
@@ -75,7 +74,7 @@ class Budget:
 def available_memory() -> int:
     """The bytes that this process could take without swapping or passing a container's limit."""
     if sys.platform == "linux":  # importing psutil would be a twentieth of a small job
-        return min([_bytes_in("/proc/meminfo", "MemAvailable"), *_container_headroom()])
+        return min([_bytes_in("/proc/meminfo", "MemAvailable"), *memory_headroom()])
     import psutil
 
     return psutil.virtual_memory().available
@@ -83,26 +82,6 @@ def available_memory() -> int:
 
 def _bytes_in(table: str, name: str) -> int:
     return 1024 * int(Path(table).read_text().split(f"{name}:")[1].split()[0])
-
-
-def _container_headroom(
-    memberships: Path = Path("/proc/self/cgroup"), mount: Path = Path("/sys/fs/cgroup")
-) -> Iterator[int]:
-    """The limit less the use, file cache apart, of each control group that holds this process."""
-    layouts = {
-        "": (mount, "memory.max", "anon"),
-        "memory": (mount / "memory", "memory.limit_in_bytes", "total_rss"),
-    }
-    for line in memberships.read_text().splitlines() if memberships.exists() else ():
-        _, controller, group = line.split(":", 2)
-        if controller in layouts:
-            top, limit_name, use_name = layouts[controller]
-            own = Path(group.lstrip("/"))
-            for folder in (top / level for level in (own, *own.parents)):
-                with suppress(OSError, ValueError):  # not mounted here, or no limit ("max")
-                    if (limit := int((folder / limit_name).read_text())) < 2**62:
-                        words = (folder / "memory.stat").read_text().split()
-                        yield limit - int(words[words.index(use_name) + 1])
 
 
 def peak_memory() -> int:

@@ -206,12 +206,14 @@ class Loader:
         return stream._replace(chunks=with_weights(stream.chunks, weights))
 
     def _open_store(self, source: str) -> TrainingSet | None:
-        """A store as it is, unless its rows are better off in memory."""
+        """A store as it is, unless its rows are better off in memory, or in more pieces."""
         store = open_store(source, self.format, self.disk)
         if new_ids(store, self.format) is not None:
             return None
         self._refuse_qids(store.has_qids)
         store.check_task(self.options.task)
+        if (self.options.blocks or 0) > len(store.directory):
+            return None
         streamed = self._streamed(store, lambda: self._classes_of(store.spellings))
         shape = streamed.data.shape
         size = 8 * shape.entries + self._label_bytes(shape.rows, int(store.tag_counts.sum()))

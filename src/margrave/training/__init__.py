@@ -44,8 +44,9 @@ def carry_out(run: Run, data: Any, y: Any, weights: Any, qid: Any = None) -> Mod
         if run.cluster is not None:
             from margrave.training.sharded import schemes
 
-            return schemes.train(run, data, y, weights, qid)
-        model = _train(run, task.settle(run, data, y, weights, qid), y, weights, qid)
+            model = schemes.train(run, data, y, weights, qid)
+        else:
+            model = _train(run, task.settle(run, data, y, weights, qid), y, weights, qid)
     task.question(run, model)
     return model.named(names)
 

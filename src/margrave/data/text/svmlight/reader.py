@@ -1,5 +1,13 @@
 """The reader of SVMlight files."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import cast
+
+from margrave.data.buffer import row_range
+from margrave.data.chunks import Chunk
+from margrave.data.tags import label_range
 from margrave.data.text import parsed
 from margrave.data.text.cutting import Piece
 from margrave.data.text.faults import BadText
@@ -9,6 +17,7 @@ from margrave.data.text.reader import TextReader
 from margrave.data.text.scanning import FAULT_AT, FAULT_ID, LINES, WIDTH, Tokens
 from margrave.data.text.svmlight.faults import describe
 from margrave.data.text.svmlight.scan import scan_rows
+from margrave.kernels.rows import SparseRows
 
 
 class SvmlightReader(TextReader):
@@ -30,11 +39,38 @@ class SvmlightReader(TextReader):
         chunk = parsed.unlabelled_chunk(rows, count, facts[WIDTH], piece.source)
         checked = wanted.qids and count and not wanted.loose_qids
         qid_starts = _qid_starts(labels, qids, count) if checked else {}
+        growth = None
         if True in qid_starts or (wanted.qids and wanted.loose_qids):
-            chunk.qids = parsed.short_strings(piece, qids, count)
+            step = _rows_at_once(piece, qids, count)
+            chunk.qids = parsed.short_strings(piece, qids, step)
+            growth = partial(_cutting_jobs, piece, qids, step) if step < count else None
         if wanted.comments:
             chunk.comments = parsed.remarks(piece, comments, count)
-        return ParsedPiece(chunk, read_labels(piece, labels, chunk, wanted), lines, qid_starts)
+        column = read_labels(piece, labels, chunk, wanted)
+        return ParsedPiece(chunk, column, lines, qid_starts, growth)
+
+
+def _rows_at_once(piece: Piece, qids: Tokens, rows: int) -> int:
+    """A chunk's qids are all as wide as its longest, so a long one among short rows cuts it up."""
+    longest = int((qids.stops[:rows] - qids.starts[:rows]).max(initial=1))
+    refused = longest > parsed.MAX_TOKEN_BYTES
+    return rows if refused else min(rows, piece.size // longest)
+
+
+def _cutting_jobs(
+    piece: Piece, qids: Tokens, step: int, whole: Chunk
+) -> Iterator[Callable[[], Chunk]]:
+    def cut(start: int, stop: int) -> Chunk:
+        spans = Tokens(qids.starts[start:stop], qids.stops[start:stop])
+        return replace(
+            whole,
+            rows=cast(SparseRows, row_range(whole.rows, start, stop)),
+            labels=whole.labels[start:stop],
+            qids=parsed.short_strings(piece, spans, stop - start),
+            comments=None if whole.comments is None else whole.comments[start:stop],
+        ).labelled(label_range(whole.given, start, stop))
+
+    return (partial(cut, at, min(at + step, len(whole))) for at in range(0, len(whole), step))
 
 
 def _qid_starts(labels: Tokens, qids: Tokens, rows: int) -> dict[bool, int]:
