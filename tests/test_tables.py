@@ -114,6 +114,10 @@ def test_spreadsheet_files_give_the_clean_result(way):
         ("a,a,vehicle\n1,1,x\n", {}, "several columns named 'a'"),
         ("a,,vehicle\n1,1,x\n", {}, "row 2, column 2: the column has no name"),
         ("a,vehicle\n1,x\n2,y\n3,Total\n", {}, "holds totals"),
+        ("a,vehicle\n1,0\n2,NA\n3,1\n", {}, "row 3, column 'vehicle': the label is 'NA'"),
+        ("a,vehicle\n1,TRUE\n2,FALSE\n3,#N/A\n", {}, "row 4, .* the label is '#N/A'"),
+        ("a,vehicle\n1,0\n2,-Inf\n3,1\n", {}, "row 3, .* the label is '-Inf'"),
+        ("a,vehicle\n1,\"['x', 'y']\"\n", {"task": "multilabel"}, "row 2, .*without brackets"),
         ("a,vehicle\n", {}, "holds no rows"),
         ("", {}, "the file is empty"),
     ],
@@ -229,6 +233,97 @@ def test_lists_of_labels():
     saved(FRAME.assign(vehicle=list(map(", ".join, lists))))
     for name in "t.csv", saved(FRAME.assign(vehicle=lists), "t.parquet"):
         assert_same(train(name, task="multilabel"), y=lists, task="multilabel")
+
+
+def test_lists_of_labels_are_neither_numbers_nor_single_labels():
+    lists = [[1, 2][:count] for count in CLASS]
+    joined = FRAME.assign(vehicle=[",".join(map(str, each)) or None for each in lists])
+    saved(joined.to_csv(index=False, sep=";", decimal=","))
+    model = train("t.csv", task="multilabel", delimiter=";", decimal=",")
+    assert_same(model, y=lists, task="multilabel")
+    assert_allclose(train(joined, task="multilabel").coefficients(), model.coefficients(), 0, 2e-3)
+    assert model.evaluate(joined).micro_f1 == model.evaluate(X, lists).micro_f1
+    saved(FRAME.assign(vehicle=[[word] for word in Y]), "t.parquet")
+    for task, message in (None, "--task multilabel"), ("multilabel", "may not hold a comma"):
+        with pytest.raises(margrave.DataError, match=message):
+            train("t.parquet", task=task)
+
+
+def test_true_and_false_are_booleans_however_they_are_saved():
+    frame = FRAME.assign(vehicle=CLASS == 1)
+    text = frame.to_csv(index=False)
+    files = saved(text.upper(), "excel.csv"), saved(text.lower()), saved(frame, "t.parquet")
+    sources = frame, saved(text.replace("True", "true", 5), "mixed.csv"), *files
+    for source in sources:
+        assert_same(model := train(source), y=CLASS == 1)
+        assert type(model.predict_one(X[0])) is bool
+        assert_same(train(files[0], start=model), y=CLASS == 1)
+        accuracy = np.mean(model.predict(X) == frame.vehicle)
+        assert {model.evaluate(other).accuracy for other in sources} == {accuracy}
+    margrave.train(files[0], label="vehicle", solver="online").save("m")
+    assert margrave.train(files[1], resume="m").classes.values.tolist() == [False, True]
+
+
+def test_words_are_labels_even_if_they_could_be_gaps():
+    words = np.array(["Nan", "NA", "café"])[CLASS]
+    text = FRAME.assign(vehicle=words).to_csv(index=False)
+    assert_same(train(saved("e\u0301".join(text.rsplit("é", 3)))), y=words)
+
+
+@pytest.mark.parametrize(
+    ("spelled", "typed"),
+    [
+        (["007", "008", "009"], np.array([7, 8, 9])),
+        (["0.10", "0.20", "1e-7"], np.array([0.1, 0.2, 1e-7], np.float32)),
+        (["2020-01-01", "2020-01-02", "2020-01-03"], pandas.date_range("2020-01-01", periods=3)),
+    ],
+)
+def test_a_category_is_found_after_a_library_has_given_it_a_type(spelled, typed):
+    frame = FRAME.assign(kind=typed[CLASS])
+    sources = saved(FRAME.assign(kind=np.take(spelled, CLASS))), saved(frame, "t.parquet"), frame
+    for source in sources:
+        model = train(source, categorical="kind")
+        expected = model.scores(np.hstack([X, np.eye(3)[CLASS]]))
+        for other in sources:
+            assert_allclose(model.scores(other), expected, atol=1e-5)
+        assert_allclose(model.scores_one(frame.to_dict("records")[0]), expected[0], atol=1e-5)
+
+
+def test_a_number_that_equals_two_categories_is_neither():
+    schema = train(saved(COLOURED), categorical="colour").schema
+    assert [schema.category_id("colour", each) for each in ("007", "7", "07", "8")] == [
+        3,
+        4,
+        -1,
+        -1,
+    ]
+
+
+def test_an_index_is_no_feature_of_a_frame_either():
+    assert_same(train(pandas.read_csv(saved(FRAME.to_csv()))))
+
+
+def test_a_frame_without_labels_lists_its_columns():
+    with pytest.raises(margrave.DataError, match=r"needs labels.*'axles', 'vehicle'"):
+        margrave.train(FRAME)
+
+
+def test_the_first_fault_is_told_whatever_the_threads():
+    parts = [saved("a,vehicle\n1,x\nfast,y\n"), saved("b,vehicle\n1,x\n", "u.csv")]
+    for threads in 1, 2:
+        with pytest.raises(margrave.DataError, match="'fast'"):
+            train(parts, threads=threads)
+
+
+def test_the_output_is_what_its_name_says(cli):
+    (model := train(saved(FRAME))).save("m")
+    margrave.split("t.csv", "store", label="vehicle")
+    cli("predict", "m", "store", "-o", "out.csv")
+    assert rows_of("out.csv") == [["prediction"], *model.predict(X)[:, None].tolist()]
+    assert ".parquet" in cli("predict", "m", "t.csv", "-o", "out.xlsx", status=2).stderr
+    flags = "--delimiter", ";", "--decimal", ",", "--keep", "speed"
+    cli("predict", "m", saved(SEMICOLONS), *flags, "-o", "out.csv")
+    assert_array_equal(pandas.read_csv("out.csv", decimal=",").speed, X[:, 0])
 
 
 def test_online_training_goes_on_by_name():

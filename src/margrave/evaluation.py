@@ -75,7 +75,7 @@ def _sorted_out(
     if frames.is_frame(data):
         roles = model.schema.asked(how) if model.schema else how
         if y is None and roles.label is not None:
-            y = frames.column_of(data, roles.label, "label")
+            y = frames.column_of(data, roles.label, "label", model.task)
         if model.task == "rank" and roles.qid is not None and options.get("qid") is None:
             options["qid"] = frames.column_of(data, roles.qid, "qid")
     return y, options, how

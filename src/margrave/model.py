@@ -62,6 +62,10 @@ class Model:
     crosses: Crosses | None = None
     calibration: Calibration | None = None
 
+    def __post_init__(self) -> None:
+        if self.schema and self.schema.label is not None and self.task == "classify":
+            object.__setattr__(self, "classes", self.classes.with_booleans())
+
     @classmethod
     def ranker(cls, *parts: Any) -> Model:
         """A model of the fields after `classes`."""

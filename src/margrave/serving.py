@@ -34,7 +34,7 @@ class Server:
         self._schema = schema = model.schema
         self._by_name = itemgetter(*schema.inputs) if schema else None
         self._fills = schema and schema.fills
-        self._category_ids = list(schema.category_ids.items()) if schema else []
+        self._categorical = list(schema.category_ids) if schema else []
 
     def prediction(self, row: Any) -> Any:
         """What `Model.predict_one` gives."""
@@ -93,20 +93,20 @@ class Server:
     def _of_names(self, row: dict[Any, Any], schema: Schema, by_name: itemgetter) -> np.ndarray:
         count = len(schema.numeric)
         try:
-            values = by_name(row) if count + len(self._category_ids) > 1 else [by_name(row)]
+            values = by_name(row) if count + len(self._categorical) > 1 else [by_name(row)]
         except KeyError:
             given = list(row.values())
             values = [given[place] for place in Header(row, "the row").places(schema.inputs)]
         numbers = _packed(values[:count], schema.numeric, self._fills)
-        if not self._category_ids:
+        if not self._categorical:
             return self._of_dense(numbers)
-        ids = np.array([*range(count), *self._ids_of_categories(values[count:])], _ID)
+        ids = np.array([*range(count), *self._ids_of_categories(schema, values[count:])], _ID)
         return self._of_entries(ids, np.append(numbers, np.ones(len(ids) - count, _SINGLE)))
 
-    def _ids_of_categories(self, values: Sequence[Any]) -> Iterator[int]:
-        for (name, ids), value in zip(self._category_ids, values, strict=True):
-            if (category := category_of(value)) in ids:
-                yield ids[category]
+    def _ids_of_categories(self, schema: Schema, values: Sequence[Any]) -> Iterator[int]:
+        for name, category in zip(self._categorical, map(category_of, values), strict=True):
+            if (feature := schema.category_id(name, category)) >= 0:
+                yield feature
             elif not category and self._fills is None:
                 raise DataError(f"the value of column {name} is missing")
 

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from margrave.model import Model
     from margrave.prediction import Output
 
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".zip", ".json", ".jsonl", ".feather", ".arrow", ".orc")
+
 
 @click.command(short_help="Write a label, scores or probabilities for each row.")
 @common.model_argument
@@ -70,7 +72,6 @@ def predict(
 
     from margrave.cli.progress import showing_progress
     from margrave.data.sources import expand
-    from margrave.data.tables import is_parquet, require_pyarrow
     from margrave.files import atomic_output, check_output, is_standard_output
     from margrave.model import load
     from margrave.threads import available_cores
@@ -87,8 +88,7 @@ def predict(
     reading["budget"] = common.scoring_budget(model, tables, reading["memory"])
     if reading["keep"] and not tables:
         raise click.UsageError("--keep applies to tables; for text there is --with-ids")
-    if as_table := tables or is_parquet(output):
-        require_pyarrow()
+    as_table = _writes_table(model, tables, output)
     if with_ids and as_table:
         raise click.UsageError("--with-ids applies to text; for tables there is --keep")
 
@@ -105,6 +105,21 @@ def predict(
             write_predictions(stream, output, model, batches, kind if valued else None, top)
         else:
             _write_lines(stream, model, batches, top, valued, with_ids, threads)
+
+
+def _writes_table(model: Model, reads_tables: bool, output: str) -> bool:
+    """Tables give a table. So does other data, if the output or the model asks for one."""
+    from margrave.data.sources import TABLE_SUFFIXES, suffixes
+    from margrave.data.tables import is_parquet, require_pyarrow
+
+    suffix = suffixes(output)[0]
+    named_so = suffix in TABLE_SUFFIXES and model.schema and model.schema.label
+    if not (reads_tables or named_so or is_parquet(output)):
+        return False
+    if suffix in _OTHER_FORMATS:
+        raise click.UsageError(f"{suffix} files cannot be written; use .csv, .tsv or .parquet")
+    require_pyarrow()
+    return True
 
 
 def _write_lines(

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from margrave.data.schema import Header, Schema, category_of
+from margrave.data.labels import labels_in
+from margrave.data.schema import Header, Schema, category_of, is_index, is_missing
 from margrave.errors import DataError
 from margrave.options import SourceOptions
 
@@ -41,14 +42,19 @@ def header_of(frame: Any) -> Header:
     return Header(frame.columns, "the frame")
 
 
-def column_of(frame: Any, name: str, option: str) -> np.ndarray:
-    """The column that an option names."""
-    return frame[frame.columns[header_of(frame).place(name, option)]].to_numpy()
+def column_of(frame: Any, name: str, option: str, task: str | None = None) -> Any:
+    """The column that an option names. Several labels may be joined by commas, as in a table."""
+    column = frame[frame.columns[header_of(frame).place(name, option)]].to_numpy()
+    if (option, task) != ("label", "multilabel"):
+        return column
+    return [() if is_missing(x) else labels_in(x) if isinstance(x, str) else x for x in column]
 
 
 def schema_of(frame: Any, options: SourceOptions) -> Schema:
-    """The schema of a frame that is to be trained on."""
-    schema = Schema.chosen(header := header_of(frame), options)
+    """The schema of a frame that is to be trained on. With a `label`, it is read as a table."""
+    header = header_of(frame)
+    indexes = [at for at, name in enumerate(header.names) if options.label and is_index(name)]
+    schema = Schema.chosen(header, options, indexes)
     if not schema.encodes:
         return schema
     from margrave.data.encoding import Census
@@ -157,4 +163,7 @@ def _numbers(name: Any, column: Any) -> np.ndarray:
 
 
 def _not_numbers(name: Any, kind: Any) -> DataError:
-    return DataError(f"the column {name!r} holds {kind}, not numbers; encode it or leave it out")
+    return DataError(
+        f"the column {name!r} holds {kind}, not numbers; encode it or leave it out, "
+        "as the options categorical and ignore do"
+    )

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from itertools import count
 from typing import Any
 
+import numpy as np
+
+from margrave.data.labels import number_of, plain_word
 from margrave.errors import DataError, OptionError
 from margrave.options import FILLS, SourceOptions
 from margrave.options.sources import COLUMN_OPTIONS
@@ -17,11 +22,19 @@ from margrave.options.sources import COLUMN_OPTIONS
 _ROLES = ("label", "weight", "qid")  # which one column each may have
 _NAMES_SHOWN = 30
 _WHOLE = re.compile(r"(-?[0-9]+)\.0*")
+_INDEX = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+
+_note = logging.getLogger("margrave").info
 
 
 def folded(name: str) -> str:
     """A name without its case and padding."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def is_index(name: str) -> bool:
+    """Whether a name, or the lack of one, is what a pandas index gets on its way through a file."""
+    return bool(_INDEX.fullmatch(name))
 
 
 def is_missing(value: Any) -> bool:
@@ -31,10 +44,18 @@ def is_missing(value: Any) -> bool:
 
 def category_of(value: Any) -> str:
     """A cell as a category, whichever type it came in: 3.0 is 3, and a missing value is ""."""
-    text = "" if is_missing(value) else unicodedata.normalize("NFC", str(value).strip())
-    if whole := _WHOLE.fullmatch(text):
-        return whole[1]
-    return text.lower() if text.lower() in ("true", "false") else text
+    text = "" if is_missing(value) else plain_word(str(value))
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def _value_of(category: str) -> Any:
+    """The number or the time that a category spells, if any. A fraction may have been float32."""
+    if (number := number_of(category)) is not None:
+        return number if isinstance(number, int) else float(np.float32(number))
+    try:
+        return datetime.fromisoformat(category)
+    except ValueError:
+        return None
 
 
 class Header:
@@ -129,6 +150,10 @@ class Schema:
         schema = cls(having(None), categories, options.missing, ignored=having("ignore"), **single)
         if not header.places(schema.inputs):
             raise DataError(f"{header.holder} has no column left for features; {header.listed}")
+        for place in sorted({*aside} - {*roles}):
+            if names[place] or not place:
+                what = f"column {names[place]!r}" if names[place] else "unnamed first column"
+                _note("Leaving out the %s, which is an index or names a folder", what)
         return schema
 
     def asked(self, options: SourceOptions) -> Schema:
@@ -162,6 +187,23 @@ class Schema:
     def category_ids(self) -> dict[str, dict[str, int]]:
         ids = count(len(self.numeric))
         return {name: dict(zip(each, ids, strict=False)) for name, each in self.categories.items()}
+
+    def category_id(self, name: str, category: str) -> int:
+        """The feature of a column's category, or -1.
+
+        Libraries respell numbers and times, so an unseen one is the one category of equal value.
+        """
+        if category in (ids := self.category_ids[name]):
+            return ids[category]
+        if (value := _value_of(category)) is None:
+            return -1
+        known = vars(self).setdefault("_ids_by_value", {})  # without a lock for a fork to inherit
+        if name not in known:
+            by_value: dict[Any, int] = {}
+            for each, feature in zip(map(_value_of, ids), ids.values(), strict=True):
+                by_value[each] = -1 if each in by_value else feature
+            known[name] = by_value
+        return known[name].get(value, -1)
 
     @property
     def fills(self) -> tuple[float, ...] | None:

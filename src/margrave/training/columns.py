@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from margrave.data import frames
-from margrave.data.schema import Schema, folded
+from margrave.data.schema import Schema, folded, is_index
 from margrave.data.sources import is_paths
 from margrave.errors import DataError, OptionError
 from margrave.options.sources import TABLE_OPTIONS
@@ -30,14 +30,23 @@ def by_name(run: Run, data: Any, y: Any, weights: Any, qid: Any) -> Given:
         if given := run.options.given(*TABLE_OPTIONS):
             raise OptionError(f"{next(iter(given))} applies to tables and frames, not to a matrix")
         return Given(data, y, weights, qid, None)
-    schema = _schema_of(run, data)
+    schema, task = _schema_of(run, data), run.options.task
+
+    def column(frame: Any, role: str, given: Any) -> Any:
+        if given is not None or (name := getattr(schema, role)) is None:
+            return given
+        return frames.column_of(frame, name, role, task) if frames.is_frame(frame) else None
+
     if run.validation is not None and not is_paths(run.validation):
         held, truth = _unpaired(run.validation, None)
-        run.validation = frames.features_of(held, schema), _column(held, schema, "label", truth)
+        run.validation = frames.features_of(held, schema), column(held, "label", truth)
     if y is not None and run.options.label is not None:
         raise OptionError("give the labels as y or name their column as label, not both")
+    if y is None and schema.label is None:
+        listed = frames.header_of(data).listed
+        raise DataError(f"the frame needs labels: pass y, or name their column as label; {listed}")
     parts = {"label": y, "weight": weights, "qid": qid}
-    y, weights, qid = (_column(data, schema, role, given) for role, given in parts.items())
+    y, weights, qid = (column(data, role, given) for role, given in parts.items())
     return Given(frames.features_of(data, schema), y, weights, qid, schema)
 
 
@@ -53,13 +62,7 @@ def _schema_of(run: Run, frame: Any) -> Schema:
     schema = earlier.schema.asked(run.options)
     roles = *schema.inputs, *schema.ignored, schema.label, schema.weight, schema.qid
     known = {folded(name) for name in roles if name is not None}
-    if new := [name for name in frames.header_of(frame).names if folded(name) not in known]:
+    names = frames.header_of(frame).names
+    if new := [name for name in names if folded(name) not in known and not is_index(name)]:
         raise DataError(f"the model to go on from has no column {new[0]!r}")
     return schema
-
-
-def _column(frame: Any, schema: Schema, role: str, given: Any) -> Any:
-    name = getattr(schema, role)
-    if given is not None or name is None or not frames.is_frame(frame):
-        return given
-    return frames.column_of(frame, name, role)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from margrave.data.labels import NOT_FINITE, NUMBER, spell
+from margrave.data.labels import NOT_FINITE, NUMBER, TRUTHS, spell
 from margrave.data.schema import Header, is_missing
 from margrave.data.tables import arrow
 from margrave.errors import DataError
@@ -19,7 +19,6 @@ NO_NUMBER = (
     *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
 LARGEST = float(np.finfo(np.float32).max)
-_TRUTHS = {"true": 1.0, "false": 0.0}
 _PLAIN_IDS = {  # of the types that convert side by side
     pa.type_for_alias(name).id
     for name in ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
@@ -70,18 +69,33 @@ class Cells:
             numbers[:, at] = self._converted(places[at])
         return numbers
 
-    def texts(self, place: int) -> tuple[list[str], np.ndarray]:
-        """The distinct cells without padding, in the order they come, and each row's index."""
-        values, codes = self._distinct(place)
+    def texts(self, place: int, lists: bool = False) -> tuple[list[str], np.ndarray]:
+        """The distinct cells without padding, in the order they come, and each row's index.
+
+        With `lists`, commas join a cell's labels.
+        """
+        values, codes = self._distinct(place, lists)
         texts = [_text_of(value) for value in values]
-        if self._decimal == ",":
+        if self._decimal == "," and not lists:
             pointed = (text.replace(",", ".") for text in texts)
             texts = [p if NUMBER.fullmatch(p) else t for p, t in zip(pointed, texts, strict=True)]
         return texts, codes
 
-    def _distinct(self, place: int) -> tuple[list[Any], np.ndarray]:
+    def _joined(self, place: int) -> pa.Array:
+        """Lists of labels, spelled as in CSV."""
+        rows = [list(map(_text_of, row or ())) for row in self.column(place).to_pylist()]
+        for number, row in enumerate(rows):
+            if any("," in label for label in row):
+                raise self.error(number, place, "a label in a list may not hold a comma")
+        return arrow.of_texts(list(map(",".join, rows)))
+
+    def _distinct(self, place: int, lists: bool = False) -> tuple[list[Any], np.ndarray]:
+        if _is_list(column := self.column(place)):
+            if not lists:
+                raise self._unfit(place, "single values; lists are labels for --task multilabel")
+            column = self._joined(place)
         try:
-            column = _encoded(self.column(place))
+            column = column if _is_encoded(column) else column.dictionary_encode()
             values, kind = column.dictionary, column.type.value_type
             if not (arrow.is_text(kind) or _is_whole(kind) or kind == pa.float64()):
                 values = values.cast(pa.string())
@@ -100,7 +114,8 @@ class Cells:
             return self._parsed(place)
         tests = pa.types.is_floating, pa.types.is_decimal, pa.types.is_null, _is_whole
         if not any(test(kind) for test in tests):
-            raise self._unfit(place, "numbers; pass it to --ignore or --categorical")
+            remedy = "--ignore" if pa.types.is_nested(kind) else "--ignore or --categorical"
+            raise self._unfit(place, f"numbers; pass it to {remedy}")
         return arrow.vector_of(column.cast(pa.float64(), safe=False))
 
     def _parsed(self, place: int) -> np.ndarray:
@@ -136,11 +151,8 @@ def _is_encoded(column: pa.Array) -> bool:
     return pa.types.is_dictionary(column.type)
 
 
-def _encoded(column: pa.Array) -> pa.DictionaryArray:
-    """A list of labels is spelled as in CSV."""
-    if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
-        column = arrow.of_texts([",".join(map(_text_of, row or ())) for row in column.to_pylist()])
-    return column if _is_encoded(column) else column.dictionary_encode()
+def _is_list(column: pa.Array) -> bool:
+    return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def _text_of(value: Any) -> str:
@@ -153,7 +165,7 @@ def _number_in(text: str, decimal: str) -> float | None:
     text = text.replace(decimal, ".").replace("−", "-")
     if NUMBER.fullmatch(text) or NOT_FINITE.fullmatch(text):
         return float(text)
-    return _TRUTHS.get(text.lower())
+    return TRUTHS.get(text.lower())
 
 
 def _refusal(text: str, decimal: str) -> str:

@@ -22,6 +22,7 @@ class Wanted(NamedTuple):
 
     labels: bool = False
     grades: bool = False  # the labels are numbers
+    lists: bool = False  # a row has any number of labels
     qids: bool = False
     training: bool = False  # weights are read, and every column must have a role
     keep: Sequence[str] = ()
@@ -87,7 +88,7 @@ class Layout:
         if self.label and self._wanted.grades:
             chunk.grades = _finite(cells, self.label[0], -LARGEST, "label")
         elif self.label:
-            labels, chunk.labels = cells.texts(*self.label)
+            labels, chunk.labels = cells.texts(self.label[0], self._wanted.lists)
         if self._weight:
             chunk.weights = _finite(cells, self._weight[0], 0, "weight").astype(np.float32)
         if self._qid:

@@ -4,10 +4,8 @@ The calling thread reads, and a pool parses and converts; pyarrow's own threads 
 are numbered in file order, so no result depends on the number of threads.
 """
 
-import logging
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +13,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from margrave.data.ahead import results_of
 from margrave.data.budget import MIB
 from margrave.data.chunks import Chunk
 from margrave.data.encoding import Census
@@ -30,8 +29,6 @@ from margrave.options import Options, SourceOptions
 from margrave.threads import available_cores
 
 _HEADER_BYTES = 1 << 16
-
-_note = logging.getLogger("margrave").info
 
 
 class TableReader:
@@ -54,7 +51,7 @@ class TableReader:
         qids = bool(need_labels and query_id and form.schema.qid)
         training, keep = isinstance(form.options, Options), getattr(form.options, "keep", ())
         graded = qids if grades == "auto" else bool(grades)
-        self._wanted = Wanted(need_labels, graded, qids, training, keep)
+        self._wanted = Wanted(need_labels, graded, multilabel, qids, training, keep)
         self._labels = Labels(multilabel)
         self._has_numbers = np.zeros(len(form.schema.numeric), bool)
         self._words: dict[int, DataError] = {}  # by numeric column, while it has no number
@@ -103,11 +100,13 @@ class TableReader:
 
     def _each(self, work: Callable[[Layout, Cells], Any], again: bool = False) -> Iterator[Any]:
         """For each batch of rows: its source's number, the layout, and what `work` makes of it."""
-        for done, number, layout, result in _ahead(self._jobs(work, again), self._threads):
-            if self._on_progress:
-                self._on_progress(done, self._total_bytes)
-            if result:
-                yield number, layout, result
+        with ThreadPoolExecutor(self._threads, thread_name_prefix="margrave-parse") as pool:
+            ahead = pool if self._threads > 1 else None, self._threads + 1
+            for done, number, layout, result in results_of(self._jobs(work, again), *ahead):
+                if self._on_progress:
+                    self._on_progress(done, self._total_bytes)
+                if result:
+                    yield number, layout, result
         pa.default_memory_pool().release_unused()
 
     def _jobs(self, work: Callable[[Layout, Cells], Any], again: bool) -> Iterator[Callable]:
@@ -132,21 +131,6 @@ class TableReader:
         for place, (row, word) in found.cells.words.items() if self._wanted.training else ():
             if not (self._has_numbers[at := layout.numeric.index(place)] or at in self._words):
                 self._words[at] = found.cells.error(row, place, not_a_number(word))
-
-
-def _ahead(jobs: Iterator[Callable[[], Any]], threads: int) -> Iterator[Any]:
-    """The jobs' results in order. A pool works one job ahead for each thread."""
-    if threads == 1:
-        yield from (job() for job in jobs)
-        return
-    pending: deque[Future] = deque()
-    with ThreadPoolExecutor(threads, thread_name_prefix="margrave-parse") as pool:
-        for job in jobs:
-            pending.append(pool.submit(job))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 def format_of_tables(
@@ -176,11 +160,5 @@ def _chosen_schema(sources: list[str], form: TableFormat) -> Schema:
                 continue
             if form.options.label is None:
                 raise no_label(table)
-            schema = Schema.chosen(table.header, form.options, table.aside)
-            used = {schema.label, schema.weight, schema.qid, *schema.inputs, *schema.ignored}
-            for place in sorted(table.aside):
-                if (name := table.header.names[place]) not in used and (name or not place):
-                    what = f"column {name!r}" if name else "unnamed first column"
-                    _note("Leaving out the %s, which is an index or names a folder", what)
-            return schema
+            return Schema.chosen(table.header, form.options, table.aside)
     raise DataError(f"{display_name(sources[0])}: the file is empty; it holds no rows")

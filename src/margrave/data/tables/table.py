@@ -1,6 +1,5 @@
 """One open table of any format, with the columns that the names of its folders add."""
 
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from margrave.data.budget import available_memory
-from margrave.data.schema import Header, folded
+from margrave.data.schema import Header, folded, is_index
 from margrave.data.sources import display_name, stored_size, suffixes
 from margrave.data.table_format import TableFormat
 from margrave.data.tables import kind_of
@@ -18,7 +17,6 @@ from margrave.data.tables.content import Content
 from margrave.data.tables.csv_file import CsvFile
 from margrave.options import SourceOptions
 
-_INDEX = re.compile(r"Unnamed: \d+|__index_level_\d+__")
 _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -30,9 +28,7 @@ class Table:
         self._constants = dict(enumerate(added.values(), len(file.names)))
         # Columns that are features only on request: a frame's index, and those of folders.
         self.aside = {*self._constants} | {
-            place
-            for place, name in enumerate(file.names)
-            if not name or name in file.indexes or _INDEX.fullmatch(name)
+            place for place, name in enumerate(file.names) if name in file.indexes or is_index(name)
         }
 
     def jobs(self, numbers: Sequence[int], texts: Collection[int]) -> Iterator[Callable[[], Cells]]:

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv
 
-from margrave.data.labels import NUMBER
 from margrave.data.sources import TABLE_SUFFIXES, suffixes
 from margrave.data.tables import arrow, is_parquet
 from margrave.errors import DataError
 
 _FORMULA = r"^(\s*[-=+@＝＋－＠]\s*\S|[\t\r])"
+_NUMBER = r"^[-+][0-9.,]+([eE][-+]?[0-9]+)?$"  # with either decimal mark
 _ROW_GROUP_BYTES = 4 << 20
 
 Columns = list[tuple[str, pa.Array]]
@@ -97,7 +97,7 @@ def _inert(column: pa.Array) -> pa.Array:
     if not (arrow.is_text(column.type) or column.type in (pa.binary(), pa.large_binary())):
         return column
     column = column.cast(pa.string())
-    is_number = compute.match_substring_regex(column, f"^(?:{NUMBER.pattern})$")
+    is_number = compute.match_substring_regex(column, _NUMBER)
     return compute.if_else(
         is_number, column, compute.replace_substring_regex(column, _FORMULA, r"'\1")
     )
