@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -48,8 +49,8 @@ class Census:
 
 def category_ids(schema: Schema, name: str, categories: Iterable[str]) -> np.ndarray:
     """The feature of each category of a column; -1 for one that training did not see."""
-    ids = schema.category_ids[name]
-    return np.array([ids.get(each, -1) for each in categories], np.int64)
+    id_of = cache(partial(schema.category_id, name))
+    return np.fromiter(map(id_of, categories), np.int64)
 
 
 def filled(schema: Schema, numbers: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ one class. If any is a word, all compare as text.
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ from margrave.errors import DataError
 NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 NOT_FINITE = re.compile(r"[-+]?(?:nan|inf|infinity)", re.IGNORECASE)
 EXACT_IN_FLOAT = 2**53
+TRUTHS = {"false": False, "true": True}
 
 MAX_CLASSES = 100_000
 MAX_FRACTIONAL_CLASSES = 100
@@ -37,6 +39,17 @@ def number_of(spelling: str) -> int | float | None:
     from decimal import Decimal
 
     return int(Decimal(spelling))
+
+
+def plain_word(spelling: str) -> str:
+    """Text without what depends on the program that saved it: padding, Unicode form, TRUE."""
+    text = unicodedata.normalize("NFC", spelling.strip())
+    return text.lower() if text.lower() in TRUTHS else text
+
+
+def labels_in(cell: str) -> list[str]:
+    """The labels that a table's cell joins by commas."""
+    return [name for part in cell.split(",") if (name := part.strip())]
 
 
 def looks_real_valued(fractions: int, rows: float = math.inf) -> bool:
@@ -83,6 +96,12 @@ class Classes:
         kept = np.flatnonzero(keep)
         return Classes(tuple(self.names[index] for index in kept), self.values[kept])
 
+    def with_booleans(self) -> "Classes":
+        """These classes, whose values are booleans if they are just true and false."""
+        if len(self) != 2 or {*map(plain_word, self.names)} != {*TRUTHS}:
+            return self
+        return Classes(self.names, np.array([TRUTHS[plain_word(name)] for name in self.names]))
+
     def joined(self, other: "Classes") -> "Classes":
         """These classes and the other's. Those already here keep their spelling."""
         if not self.names:
@@ -111,12 +130,16 @@ class Classes:
 
     def match_spellings(self, spellings: Sequence[str]) -> np.ndarray:
         """The class of each spelling, or -1."""
-        index: dict[object, int] = {name: place for place, name in enumerate(self.names)}
-        if self.values.dtype.kind == "U":
-            return np.array([index.get(spelling, -1) for spelling in spellings], dtype=np.int32)
+        index: dict[object, int] = {plain_word(name): at for at, name in enumerate(self.names)}
+        index.update((name, place) for place, name in enumerate(self.names))
         index.update((value, place) for place, value in enumerate(self.values.tolist()))
-        found = [index.get(spelling, index.get(number_of(spelling), -1)) for spelling in spellings]
-        return np.array(found, dtype=np.int32)
+        as_text = self.values.dtype.kind == "U"
+
+        def place_of(spelling: str) -> int:
+            number = None if as_text else number_of(spelling)
+            return index.get(plain_word(spelling) if number is None else number, -1)
+
+        return np.array([index[s] if s in index else place_of(s) for s in spellings], np.int32)
 
     def match_array(self, y: ArrayLike) -> np.ndarray:
         """The class of each label, or -1."""

@@ -13,7 +13,8 @@ _FIRST = np.zeros(1, np.int64)
 
 
 def check_start(model: Model, classes: Classes | None, task: str | None) -> None:
-    if model.task != (task or "classify") or (classes and model.classes != classes):
+    differ = classes and model.classes.places_of(classes).tolist() != [*range(len(model.classes))]
+    if model.task != (task or "classify") or differ:
         raise OptionError("the model to start from has other classes than the data")
 
 

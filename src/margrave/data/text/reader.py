@@ -5,9 +5,9 @@ are raised in file order, so no result depends on the number of threads.
 """
 
 from abc import ABC, abstractmethod
-from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
+from margrave.data.ahead import results_of
 from margrave.data.chunks import Chunk
 from margrave.data.sources import Excerpt, Paths, display_name, expand, stored_size
 from margrave.data.tags import Tags, translated
@@ -149,26 +150,10 @@ class TextReader(ABC):
         except BadText as fault:
             return piece, fault
 
-    def _run(
-        self, jobs: Iterable[Callable[[], Result]], pool: Executor | None
-    ) -> Generator[Result, None, None]:
-        """The jobs' results in order. A pool works a bounded number of jobs ahead."""
-        if pool is None or self._threads == 1:
-            yield from (job() for job in jobs)
-            return
-        pending: deque[Future[Result]] = deque()
-        failure = None
-        try:
-            for job in jobs:
-                pending.append(pool.submit(job))
-                if len(pending) == JOBS_PER_THREAD * self._threads:
-                    yield pending.popleft().result()
-        except (DataError, LineTooLong) as error:
-            failure = error  # a fault in an earlier line goes first
-        while pending:
-            yield pending.popleft().result()
-        if failure:
-            raise failure
+    def _run(self, jobs: Iterable[Callable[[], Result]], pool: Executor | None) -> Iterator[Result]:
+        return results_of(
+            jobs, pool if self._threads > 1 else None, JOBS_PER_THREAD * self._threads
+        )
 
     def _chunks(
         self, piece: Piece, parsed: ParsedPiece | BadText, pool: Executor
