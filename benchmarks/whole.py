@@ -96,6 +96,7 @@ def training(problem: Problem, budget: float) -> list[str]:
 def other_commands(space: Workspace, budget: float) -> list[list[str]]:
     path, test = (datasets.svmlight_file(space, SET, part) for part in ("train", "test"))
     model, theirs, out = map(space.output, ("whole.model", "whole.liblinear", "whole.out"))
+    store = space.output("whole.store")
     margrave.train(path).save(model)
     subprocess.run(["liblinear-train", "-q", "-B", "1", path, theirs], check=True)
     predict = "liblinear-predict", Command("LIBLINEAR", ["liblinear-predict", test, theirs, out])
@@ -105,7 +106,11 @@ def other_commands(space: Workspace, budget: float) -> list[list[str]]:
     work = [
         (("predict", model, test, "-o", out), lambda: load().predict(test), predict),
         (("evaluate", model, test), lambda: load().evaluate(test), predict),
-        (("split", path, "-o", out), partial(margrave.split, path, out), ("vw, to a cache", cache)),
+        (
+            ("split", path, "-o", store),
+            partial(margrave.split, path, store),
+            ("vw, to a cache", cache),
+        ),
         (("inspect", model), load, nobody),
         (
             ("export", model, "--format", "onnx", "-o", out),

@@ -17,9 +17,11 @@ from streaming import LEAST, LEAST_FOR_COMMAND, MIB, clouds, streamed, trained
 import margrave
 from margrave import DataError, OptionError
 from margrave.data.chunks import concatenate
-from margrave.data.inputs import format_of, open_paths
+from margrave.data.input_formats import format_of
+from margrave.data.inputs import open_paths
 from margrave.data.labels import classes_of_array
 from margrave.data.tags import rows_of
+from margrave.options import SourceOptions
 
 TASK = {"task": "multilabel"}
 
@@ -131,7 +133,7 @@ def test_a_bad_y_is_refused(y, cause):
 def test_lists_are_read(tmp_path, name, content, chunk_bytes):
     (path := tmp_path / name).write_bytes(content.encode())
     assert margrave.load_svmlight(path, multilabel=True)[1] == [(1, 9), (), (1, 3), (3,)]
-    crossed = format_of([str(path)], interactions=["aa"] * name.count(".vw"))
+    crossed = format_of([str(path)], SourceOptions(interactions=["aa"] * name.count(".vw")))
     reader = open_paths(path, crossed, multilabel=True, chunk_bytes=chunk_bytes)
     tags = concatenate(reader).tags
     assert rows_of(tags).tolist() == [0, 0, 2, 2, 2, 3]

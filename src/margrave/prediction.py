@@ -196,7 +196,7 @@ class Predictor:
                 "may be shifted (scikit-learn's SVMlight loader shifts ids by one); pass the "
                 f"file's path instead, or margrave.load_svmlight(path, n_features={self._width})"
             )
-        yield Batch(rows, self._scores(rows, how.cores), None, [])
+        yield Batch(rows, self._scores(rows, how.cores, width), None, [])
 
     def _refusing_shift(self, batches: Iterator[Batch], from_files: bool) -> Iterator[Batch]:
         """Pass batches on, unless most rows use id 0 and training never did.
@@ -223,9 +223,9 @@ class Predictor:
                 warnings.warn(cause + remedy, stacklevel=2)
             yield batch
 
-    def _scores(self, rows: Rows, threads: int) -> np.ndarray:
+    def _scores(self, rows: Rows, threads: int, width: int = 1 << 32) -> np.ndarray:
         if self._by_id:
-            return self._scorer.scores(rows, threads)
+            return self._scorer.scores(rows, threads, width)
         if isinstance(rows, DenseRows):
             return self._scorer.scores(DenseRows(rows.values.take(self._ids, axis=1)), threads)
         return self._scorer.scores(rows._replace(ids=self._places(rows.ids)), threads)

@@ -44,7 +44,7 @@ def _mark_ids(rows: Rows, start: int, stop: int, used: np.ndarray) -> int:
             feature, value = rows.entry(row, position)
             if not used[feature] and value != 0:
                 used[feature] = 1
-            falls += feature < least
+            falls += int(feature < least)
             least = feature + uint64(1)
     return falls
 

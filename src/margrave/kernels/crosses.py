@@ -146,7 +146,7 @@ class CrossScorer(Scorer):
         super().__init__(weights, np.zeros(weights.shape[1]))
         self._constant = Bias(int(bias.feature), float(bias.value))
 
-    def scores(self, rows: Rows, threads: int) -> np.ndarray:
+    def scores(self, rows: Rows, threads: int, width: int = 1 << 32) -> np.ndarray:
         """float32 [rows, lanes]."""
         view = partial(crossed, rows, self._constant, self.features.bit_length() - 1)
         entries = rows.values.size**2 // max(1, rows.size())

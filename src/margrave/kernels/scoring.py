@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from margrave.kernels import simd
 from margrave.kernels.jit import kernel
 from margrave.kernels.memory import aligned_zeros
 from margrave.kernels.rows import DenseRows, Rows, SparseRows
@@ -22,7 +23,7 @@ def _score(
     for row in range(start, stop):
         spill[0] = rows.dot(row, weights)
         out = scores[np.uint64(row), first_lane:]
-        for lane in range(len(bias)):
+        for lane in range(min(len(bias), simd.width(weights))):  # a bound that the compiler knows
             out[np.uint64(lane)] = spilled[np.uint64(lane)] + bias[np.uint64(lane)]
 
 
@@ -40,10 +41,10 @@ class Scorer:
             self._tiles[first] = aligned_zeros((self.features + 1, self._width), np.float32)
             self._tiles[first][:-1, : columns.shape[1]] = columns
 
-    def scores(self, rows: Rows, threads: int) -> np.ndarray:
-        """float32 [rows, lanes]. Features that the weights lack score nothing."""
+    def scores(self, rows: Rows, threads: int, width: int = 1 << 32) -> np.ndarray:
+        """float32 [rows, lanes], of ids below `width`. Those without weights score nothing."""
         if isinstance(rows, SparseRows):
-            if rows.ids.max(initial=0) > self.features:
+            if width > self.features and rows.ids.max(initial=0) > self.features:
                 rows = rows._replace(ids=np.minimum(rows.ids, np.uint32(self.features)))
         elif rows.values.shape[1] > self.features:
             rows = DenseRows(rows.values[:, : self.features].copy())

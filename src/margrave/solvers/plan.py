@@ -7,7 +7,6 @@ import numpy as np
 
 from margrave.data.dataset import Job, JobSize, Shape
 from margrave.data.store.streamed import StreamedDataset
-from margrave.errors import OptionError
 from margrave.options import Options
 from margrave.solvers import hessian, newton
 from margrave.solvers.choice import FORESIGHT, SAMPLE_STRIDE, Choice, endless_patience
@@ -178,8 +177,6 @@ def _in_blocks(problem: Problem, lanes: np.ndarray, count: int | None) -> Stream
     assert isinstance(data, StreamedDataset)
     pieces = len(data.pieces)
     if count := count or data.cache.store.header["blocks"]:
-        if pieces < min(count, data.shape.rows):
-            raise OptionError(f"the store has {pieces} pieces; split it with --blocks {count}")
         return data.in_fixed_blocks(min(count, pieces))
     groups, width = deal(lanes, DUAL_LANES, 1, problem.threads)
     size, busy = dual_job_size(problem, width), min(problem.threads, len(groups))

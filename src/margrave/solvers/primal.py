@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,8 @@ class NewtonTile(Tile, ABC):
 class SummingTile(NewtonTile):
     """An objective whose terms are summed over the parts of each block."""
 
+    keeps_curvature = False  # in the slopes' place, between line searches
+
     def __init__(self, problem: Problem, lanes: np.ndarray, width: int) -> None:
         super().__init__(problem, lanes, width)
         data, columns = problem.data, self.dual_width()
@@ -72,6 +75,18 @@ class SummingTile(NewtonTile):
     @abstractmethod
     def split(self, block: Block, states: list[np.ndarray], reads_rows: bool) -> list[Any]:
         """A block's parts, given its margins, slopes and anchors."""
+
+    @abstractmethod
+    def measure_part(self, part: Any, sums: Any) -> None: ...
+
+    @abstractmethod
+    def differentiate_part(self, part: Any, sums: Any, gradient: Any) -> None: ...
+
+    @abstractmethod
+    def multiply_part(self, vector: np.ndarray, part: Any, sums: Any, product: Any) -> None: ...
+
+    @abstractmethod
+    def search_part(self, direction: np.ndarray | None, part: Any, sums: Any) -> None: ...
 
     def outputs(self, sums: np.ndarray, partials: list[np.ndarray]) -> list[Any]:
         """A part's sums and partial, as its kernels take them."""
@@ -104,8 +119,8 @@ class SummingTile(NewtonTile):
         """
         sums = np.zeros((self.parts, count, self.width))
         partials = [total, *self._partials] if total is not None else []
-        for partial in partials[1:]:
-            partial.fill(0)
+        for extra in partials[1:]:
+            extra.fill(0)
         outputs = [self.outputs(sums[at], partials[at : at + 1]) for at in range(self.parts)]
 
         def work_on(parts: list[Any]) -> None:
@@ -113,12 +128,37 @@ class SummingTile(NewtonTile):
             parallel_map(lambda at: work(parts[at], *outputs[at]), numbers, self.problem.threads)
 
         yield self.sweep(work_on, **access)
-        for partial in partials[1:]:
-            total += partial
+        for extra in partials[1:]:
+            total += extra
         return sums.sum(axis=0)
 
     def penalty(self) -> np.ndarray:
         return 0.5 * self.inner(self.weights, self.weights)
+
+    def measure(self) -> Sweeps[np.ndarray]:
+        (losses,) = yield from self.summed(self.measure_part, 1, writes=(self.margins,))
+        return losses + self.penalty()
+
+    def differentiate(
+        self, step: np.ndarray | float, stiffness: np.ndarray, gradient: np.ndarray
+    ) -> Sweeps[tuple[np.ndarray, np.ndarray]]:
+        self.controls[STEP], self.controls[NEXT_STIFFNESS] = step, stiffness
+        gradient[:] = self.weights
+        writes = self.margins, self.anchors, self.slopes if self.keeps_curvature else None
+        losses, residual = yield from self.summed(
+            self.differentiate_part, 2, gradient, writes=writes
+        )
+        self.controls[STIFFNESS] = stiffness
+        return losses + self.penalty(), residual
+
+    def multiply(self, vector: np.ndarray, product: np.ndarray) -> Sweeps[None]:
+        product[:] = vector
+        yield from self.summed(partial(self.multiply_part, vector), 0, product)
+
+    def along_line(self, step: np.ndarray, direction: np.ndarray | None) -> Sweeps[np.ndarray]:
+        self.controls[STEP], anew = step, direction is not None
+        work = partial(self.search_part, direction)
+        return (yield from self.summed(work, 2, writes=(self.slopes,) * anew, reads_rows=anew))
 
 
 class PrimalTile(SummingTile):
@@ -139,40 +179,17 @@ class PrimalTile(SummingTile):
         pairs = zip(even_ranges(block.length, count, PACK_ROWS), self._scratch, strict=False)
         return [Part._make((block, *span, *shared, *scratch)) for span, scratch in pairs]
 
-    def measure(self) -> Sweeps[np.ndarray]:
-        def work(part: Part, sums: Any) -> None:
-            derivatives.project(part, vectors(self.weights), part.margins)
-            derivatives.finish_margins(part, sums)
+    def measure_part(self, part: Part, sums: Any) -> None:
+        derivatives.project(part, vectors(self.weights), part.margins)
+        derivatives.finish_margins(part, sums)
 
-        (losses,) = yield from self.summed(work, 1, writes=(self.margins,))
-        return losses + self.penalty()
+    def differentiate_part(self, part: Part, sums: Any, gradient: Any) -> None:
+        derivatives.differentiate(part, sums, gradient)
 
-    def differentiate(
-        self, step: np.ndarray | float, stiffness: np.ndarray, gradient: np.ndarray
-    ) -> Sweeps[tuple[np.ndarray, np.ndarray]]:
-        self.controls[STEP], self.controls[NEXT_STIFFNESS] = step, stiffness
-        gradient[:] = self.weights
-        losses, residual = yield from self.summed(
-            derivatives.differentiate, 2, gradient, writes=(self.margins, self.anchors)
-        )
-        self.controls[STIFFNESS] = stiffness
-        return losses + self.penalty(), residual
+    def multiply_part(self, vector: np.ndarray, part: Part, sums: Any, product: Any) -> None:
+        derivatives.multiply(part, vectors(vector), product)
 
-    def multiply(self, vector: np.ndarray, product: np.ndarray) -> Sweeps[None]:
-        product[:] = vector
-        yield from self.summed(
-            lambda part, _, partial: derivatives.multiply(part, vectors(vector), partial),
-            0,
-            product,
-        )
-
-    def along_line(self, step: np.ndarray, direction: np.ndarray | None) -> Sweeps[np.ndarray]:
-        self.controls[STEP] = step
-        if direction is None:
-            return (yield from self.summed(derivatives.along_line, 2, reads_rows=False))
-
-        def work(part: Part, sums: Any) -> None:
+    def search_part(self, direction: np.ndarray | None, part: Part, sums: Any) -> None:
+        if direction is not None:
             derivatives.project(part, vectors(direction), part.slopes)
-            derivatives.along_line(part, sums)
-
-        return (yield from self.summed(work, 2, writes=(self.slopes,)))
+        derivatives.along_line(part, sums)

@@ -6,14 +6,12 @@ with β and r from `losses`, r times the cost. As in `derivatives`, the duality 
 ½‖G‖² + R, where R is the sum of the rows' gaps, which is zero unless the loss was smoothed.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
 
 from margrave.data.block import Block
-from margrave.data.dataset import Sweeps
 from margrave.kernels import simd
 from margrave.kernels.jit import kernel
 from margrave.solvers.derivatives import NEXT_STIFFNESS, STEP, STIFFNESS
@@ -145,6 +143,7 @@ class JointPrimal(JointTile, SummingTile):
     """Its margins are the scores, and its slopes their changes."""
 
     kind = "joint-newton"
+    keeps_curvature = True
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem, ONLY_LANE, 1)
@@ -160,36 +159,17 @@ class JointPrimal(JointTile, SummingTile):
     def outputs(self, sums: np.ndarray, partials: list[np.ndarray]) -> list[Any]:
         return [sums[:, 0], *map(self.by_group, partials)]
 
-    def measure(self) -> Sweeps[np.ndarray]:
-        def work(part: Part, sums: np.ndarray) -> None:
-            _project(part, self.by_group(self.weights), part.scores)
-            _add_losses(self.loss, part, sums)
+    def measure_part(self, part: Part, sums: np.ndarray) -> None:
+        _project(part, self.by_group(self.weights), part.scores)
+        _add_losses(self.loss, part, sums)
 
-        (losses,) = yield from self.summed(work, 1, writes=(self.margins,))
-        return losses + self.penalty()
+    def differentiate_part(self, part: Part, sums: np.ndarray, gradient: Any) -> None:
+        _differentiate(self.loss, part, sums, gradient)
 
-    def differentiate(
-        self, step: np.ndarray | float, stiffness: np.ndarray, gradient: np.ndarray
-    ) -> Sweeps[tuple[np.ndarray, np.ndarray]]:
-        self.controls[STEP], self.controls[NEXT_STIFFNESS] = step, stiffness
-        gradient[:] = self.weights
-        writes = self.margins, self.slopes, self.anchors
-        work = partial(_differentiate, self.loss)
-        losses, residual = yield from self.summed(work, 2, gradient, writes=writes)
-        self.controls[STIFFNESS] = stiffness
-        return losses + self.penalty(), residual
+    def multiply_part(self, vector: np.ndarray, part: Part, sums: np.ndarray, product: Any) -> None:
+        _multiply(part, self.by_group(vector), product)
 
-    def multiply(self, vector: np.ndarray, product: np.ndarray) -> Sweeps[None]:
-        product[:], groups = vector, self.by_group(vector)
-        yield from self.summed(lambda part, _, out: _multiply(part, groups, out), 0, product)
-
-    def along_line(self, step: np.ndarray, direction: np.ndarray | None) -> Sweeps[np.ndarray]:
-        self.controls[STEP] = step
-        if direction is None:
-            return (yield from self.summed(partial(_along_line, self.loss), 2, reads_rows=False))
-
-        def work(part: Part, sums: np.ndarray) -> None:
+    def search_part(self, direction: np.ndarray | None, part: Part, sums: np.ndarray) -> None:
+        if direction is not None:
             _project(part, self.by_group(direction), part.changes)
-            _along_line(self.loss, part, sums)
-
-        return (yield from self.summed(work, 2, writes=(self.slopes,)))
+        _along_line(self.loss, part, sums)

@@ -141,7 +141,7 @@ class Columns:
         self._counts = np.zeros((2, len(tile.lanes)), np.int64)
 
     @cached_property
-    def _storage(self) -> tuple[_Copies, tuple[np.ndarray, ...]]:
+    def _storage(self) -> tuple[_Copies, Any]:
         """The copies by rows, and the arrays for one by columns."""
         size = len(self._places) + 1, self._room
         numbers, values = mapped(size, np.uint32), mapped(size, np.float32)
@@ -209,9 +209,8 @@ class Columns:
         slopes = (tile.gradient[features, lane] + tile.l2 * weights) / unit
         model = coordinates.ColumnModel(
             tile.l1 / unit, tile.shift[lane] / unit, weights[0], weights.copy(), slopes,
-            np.empty(size), np.empty(size), np.zeros(size + 1, np.uint32),
-            np.arange(1, size, dtype=np.uint32), *scratch,
-            weights.copy(), slopes.copy(), np.zeros(1),
+            weights.copy(), slopes.copy(), np.zeros(1), np.empty(size), np.empty(size),
+            np.zeros(size + 1, np.uint32), np.arange(1, size, dtype=np.uint32), *scratch,
         )  # fmt: skip
         mean_square = self._shape.mean_square_norm * self._shape.rows / max(self._shape.entries, 1)
         copy = copies.columns[lane, :count], copies.values[lane, :count]

@@ -34,6 +34,9 @@ class ColumnModel(NamedTuple):
     first_bias: float
     point: np.ndarray  # w + d
     slopes: np.ndarray  # of the smooth part, but for what `sums` and the bias's move add
+    last_point: np.ndarray  # as the sweep before left it
+    last_slopes: np.ndarray
+    streak: np.ndarray  # the count of sweeps since the momentum was dropped
     squares: np.ndarray  # the diagonal of ZᵀZ
     crosses: np.ndarray  # its row for the bias
     ends: np.ndarray
@@ -41,10 +44,7 @@ class ColumnModel(NamedTuple):
     rows: np.ndarray
     values: np.ndarray
     sums: np.ndarray  # Z·d, without the bias
-    last_sums: np.ndarray  # these three are as the sweep before left them
-    last_point: np.ndarray
-    last_slopes: np.ndarray
-    streak: np.ndarray  # the count of sweeps since the momentum was dropped
+    last_sums: np.ndarray
 
     def fill(self, columns: np.ndarray, values: np.ndarray, bias: float, missed: float) -> None:
         """Turn a copy by rows into columns. `missed` is the square of one that sampling emptied."""

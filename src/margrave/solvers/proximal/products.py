@@ -5,6 +5,7 @@ its diagonal. A step that meets more curvature than the metric has is tried agai
 momentum is dropped whenever a step turns against it (O'Donoghue and Candès, 2015).
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from margrave.data.dataset import Sweeps
 from margrave.kernels import simd
 from margrave.kernels.jit import kernel
 from margrave.kernels.simd import vectors
-from margrave.solvers import derivatives
 from margrave.solvers.diagonal import gather_diagonal
 from margrave.solvers.proximal.objective import ProximalTile
 
@@ -92,9 +92,7 @@ def minimise(tile: ProximalTile, live: np.ndarray) -> Sweeps[None]:
         if not (live := live & (gain > enough)).any():
             break
         product.fill(0)
-        yield from tile.summed(
-            lambda part, _, partial: derivatives.multiply(part, state.moves, partial), 0, product
-        )
+        yield from tile.summed(partial(tile.multiply_part, moves), 0, product)
         met = tile.inner(moves, product) + tile.shift * tile.inner(moves, moves)
         excess = np.divide(met, gain, np.zeros(tile.width), where=live)
         taken = live & (excess <= 1)
