@@ -106,6 +106,7 @@ def test_spreadsheet_files_give_the_clean_result(way):
         ("a,vehicle\n1,x\nNaN,y\n", {}, "row 3, column 'a'.*NaN"),
         ("a,vehicle\n1,x\nfast,y\n", {}, "row 3, column 'a': 'fast'.*--categorical"),
         ("a,vehicle\nslow,x\nfast,y\n", {"missing": "zero"}, "row 2, column 'a': 'slow'"),
+        ("a,b,vehicle\nm,kg,type\n1,2,x\n3,4,y\n", {"missing": "zero"}, "row 2, .*like a unit"),
         ("a,vehicle\n1,x\n-inf,y\n", {"missing": "mean"}, "row 3, column 'a'.*infinite"),
         ("a,vehicle\n1,x\n1e39,y\n", {}, "row 3, column 'a'.*float32"),
         ("a,vehicle\n1,x\n2,\n", {}, "row 3, column 'vehicle': the label is empty"),
@@ -126,6 +127,11 @@ def test_spreadsheet_files_give_the_clean_result(way):
 def test_faults_name_their_place_and_remedy(content, options, message):
     with pytest.raises(margrave.MargraveError, match=message):
         train(saved(content), **options)
+
+
+def test_quotes_after_padding_are_quotes():
+    model = train(saved('"a", "vehicle"\n1, "bus"\n "-1", "van"\n2,bus\n'))
+    assert model.columns == ("a",) and model.classes.names == ("bus", "van")
 
 
 def test_a_fraction_may_follow_a_million_integers():

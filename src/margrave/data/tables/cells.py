@@ -23,6 +23,7 @@ _PLAIN_IDS = {  # of the types that convert side by side
     pa.type_for_alias(name).id
     for name in ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8")
 }
+_PADDED_QUOTES = re.compile(r' +"((?:[^"]|"")*)" *')
 _MARKED = re.compile(r"[-+]?[0-9.,' \u00a0\u202f’]*[0-9]([eE][-+]?[0-9]+)?")
 
 
@@ -34,7 +35,7 @@ class Cells:
         row_number: Callable[[int], int], decimal: str = ".",
     ) -> None:  # fmt: skip
         self.words: dict[int, tuple[int, str]] = {}  # the first in each column of numbers
-        self._batch, self._header, self._row_number = batch, header, row_number
+        self._batch, self._header, self.row_number = batch, header, row_number
         self._indexes = {place: index for index, place in enumerate(places)}
         self._decimal = decimal
 
@@ -51,7 +52,7 @@ class Cells:
     def error(self, row: Any, place: int, cause: str) -> DataError:
         name = self._header.names[place]
         return DataError(
-            f"{self._header.holder}, row {self._row_number(int(row))}, "
+            f"{self._header.holder}, row {self.row_number(int(row))}, "
             f"column {repr(name) if name else place + 1}: {cause}"
         )
 
@@ -123,7 +124,7 @@ class Cells:
         cells, codes = self._distinct(place)
         numbers = np.full(len(cells), np.nan)
         for code, cell in enumerate(cells):
-            text = (cell or "").strip()
+            text = unpadded(cell or "")
             if (number := _number_in(text, self._decimal)) is not None:
                 numbers[code] = number
             elif text in NO_NUMBER:
@@ -143,6 +144,12 @@ def not_a_number(text: str) -> str:
     return f"{text[:40]!r} is not a number; pass the column to --categorical or --ignore"
 
 
+def unpadded(text: str) -> str:
+    """Padding before a quote, as in `1, "bus"`, hides it from the parser."""
+    quoted = _PADDED_QUOTES.fullmatch(text)
+    return (quoted[1].replace('""', '"') if quoted else text).strip()
+
+
 def _is_whole(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_boolean(kind)
 
@@ -156,7 +163,7 @@ def _is_list(column: pa.Array) -> bool:
 
 
 def _text_of(value: Any) -> str:
-    return "" if is_missing(value) else spell(value).strip("\ufeff\u200b\0").strip()
+    return "" if is_missing(value) else unpadded(spell(value).strip("\ufeff\u200b\0"))
 
 
 def _number_in(text: str, decimal: str) -> float | None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from margrave.data.schema import Header
-from margrave.data.tables.cells import NO_NUMBER, Cells
+from margrave.data.tables.cells import NO_NUMBER, Cells, unpadded
 from margrave.data.tables.content import Content
 from margrave.data.tables.csv_rows import BadRow, Piece, Rows, advice, as_utf8
 from margrave.data.text.faults import not_text
@@ -74,7 +74,7 @@ class CsvFile:
                         self.advice = partial(advice, piece, self._rows.delimiter, count)
                     self._check_utf8(line, row)
                     self._header_text = row
-                    self.names = [name.strip() for name in self._rows.cells(row)]
+                    self.names = [unpadded(name) for name in self._rows.cells(row)]
                     return chain([Piece(bytes(rest.text), rest.line)], pieces)
                 count += 1
         return pieces

@@ -15,6 +15,7 @@ from margrave.errors import DataError, OptionError
 
 _FILL = "--missing zero or --missing mean"
 _LONGEST_QID = 1000
+_UNITS_ROW = 10  # the last at which a row of units is expected
 
 
 class Wanted(NamedTuple):
@@ -106,6 +107,7 @@ class Layout:
             return numbers, None
         bad = np.isinf(numbers) if self._schema.missing else ~np.isfinite(numbers)
         if not bad.any():
+            self._refuse_units(cells, numbers)
             return numbers, ~np.isnan(numbers).all(axis=0)
         row, at = np.unravel_index(bad.argmax(), bad.shape)
         word_row, word = cells.words.get(place := self.numeric[at], (-1, ""))
@@ -114,6 +116,13 @@ class Layout:
         if word_row == row:
             raise cells.error(row, place, f"{not_a_number(word)}, or pass {_FILL}")
         raise cells.error(row, place, f"the cell is empty, NA or NaN; pass {_FILL} to fill it in")
+
+    def _refuse_units(self, cells: Cells, numbers: np.ndarray) -> None:
+        """Under the header, words in place of all the numbers are not an example's gaps."""
+        worded = [at for at in self.numeric if cells.words.get(at, (-1,))[0] == 0]
+        if len(worded) > 1 and cells.row_number(0) <= _UNITS_ROW and np.isnan(numbers[0]).all():
+            word = cells.words[worded[0]][1]
+            raise cells.error(0, worded[0], f"{word[:40]!r} looks like a unit; delete the row")
 
     def categories(self, cells: Cells) -> list[tuple[list[str], np.ndarray]]:
         """For each categorical column, its categories here and each row's index among them."""
