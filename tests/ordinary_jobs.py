@@ -43,7 +43,8 @@ def fit_matrices(loss):
         if loss in ("squared_hinge", "logistic"):
             ways += [{"penalty": "l1"}, {"penalty": "elasticnet"}]
         if loss in (*BINARY_LOSSES, "squared"):
-            ways += [{"solver": "online"}, {"solver": "online", "update": "sgd", "gravity": 1e-6}]
+            plain = {"update": "sgd", "learning_rate": 1e-4, "gravity": 1e-6}
+            ways += [{"solver": "online"}, {"solver": "online", **plain}]
         if loss not in (*BINARY_LOSSES, *JOINT_LOSSES):
             margrave.train(X, y / 3, task="regress", **common).evaluate(X, y / 3)
         for way in ways:

@@ -25,18 +25,19 @@ def rows_of(sample: Sample) -> tuple[Any, Any, dict[str, Any]]:
         X /= np.linalg.norm(X, axis=1, keepdims=True)
         X = X if sample.dense else np.hstack([X, 0 * X])  # unused columns are renumbered
     else:
-        X[:, 1] = X[:, 0]
+        X[:, 1], X[:, -1] = X[:, 0], 0
         X *= 1e7
     y: Any = numbers % sample.classes
     if sample.task == "multilabel":
         y = np.eye(sample.classes)[y]
     queries = {"qid": numbers // 6} if sample.task == "rank" else {}
-    return X if sample.dense else sparse.csr_array(X), y, {"task": sample.task, **queries}
+    rows = X if sample.dense else sparse.csr_array(X)[:, ::-1]  # whose ids then fall
+    return rows, y, {"task": sample.task, **queries}
 
 
 def _dump(path: Path, task: str = "classify", dense: bool = False) -> None:
     X, y, posed = rows_of(Sample(dense, 2 if dense else 3, task=task))
-    X = np.pad(X if dense else X[:, :6].toarray(), ((0, 0), (1, 0))) / 1e7  # ids start at 1
+    X = np.pad(X if dense else X[:, -6:].toarray(), ((0, 0), (1, 0))) / 1e7  # ids start at 1
     X = X if dense else sparse.csr_array(X)
     margrave.dump_svmlight(X, y, path, multilabel=task == "multilabel", query_id=posed.get("qid"))
 
