@@ -25,7 +25,8 @@ def test_auto_converges(shared, name, C, loss):
     X, y = load(shared / "data" / f"{name}.train.xz")
     model = train(X, y, loss=loss, C=C)
     assert model.certificate.converged, model.certificate
-    np.testing.assert_allclose(model.certificate.objectives, objectives_of(model, X, y), rtol=1e-5)
+    rounding = model.options["tol"] / 20  # of margins in float32
+    np.testing.assert_allclose(model.certificate.objectives, objectives_of(model, X, y), rounding)
 
 
 @pytest.mark.parametrize("name", ["a9a", "covtype15k", "sofia-demo"])
