@@ -1,4 +1,4 @@
-"""Files that the first release wrote must work in every later one. Never make them anew."""
+"""Files that a release wrote must work in every later one. Never make them anew."""
 
 import json
 import shutil
@@ -85,6 +85,13 @@ def test_a_model_keeps_the_names_of_its_columns():
     model = margrave.load(FIXTURES / "version-1-columns.model")
     assert model.scores_one({"größe": 1, "age": 0}) == pytest.approx([1.4554, -1.4554], abs=1e-4)
     assert model.predict_one({"age": 5, "größe": 0}) is True
+
+
+def test_a_table_keeps_its_categories_and_means():
+    stored = margrave.load(FIXTURES / "version-2-table.model")
+    for model in stored, margrave.train(FIXTURES / "version-1-table.store"):
+        scores = model.scores_one({"speed": 22, "axles": None, "site": "south"})
+        assert scores == pytest.approx([0.3904, -1.0792, -0.2314], abs=2e-3)
 
 
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.model")), ids=lambda path: path.stem)
