@@ -18,7 +18,7 @@ import margrave
 
 from . import datasets, report
 from .shapes import SHAPES
-from .timing import interleave
+from .timing import BLAS_REST, interleave
 from .workspace import Workspace, argument_parser
 
 SETS = ("news20", "r52", "letter", "connect-4", "a9a")
@@ -43,9 +43,11 @@ def calls(function: Callable[[Any], Any], inputs: Sequence[Any]) -> Round:
     return Round(sum(times), median(times))
 
 
-def medians(ours: Callable[[], Round], theirs: Callable[[], Round], budget: float) -> list[float]:
+def medians(
+    ours: Callable[[], Round], theirs: Callable[[], Round], budget: float, rest: float = 0
+) -> list[float]:
     ours(), theirs()  # compiles, and fills the caches
-    rounds = interleave({"ours": ours, "theirs": theirs}, budget)
+    rounds = interleave({"ours": ours, "theirs": theirs}, budget, rest)
     return [median(result.each for result in results) for results in rounds.values()]
 
 
@@ -75,7 +77,8 @@ def predict_all(space: Workspace, name: str, budget: float) -> list[str]:
     ours, theirs = margrave.LinearClassifier(tol=0.5).fit(X, y), LinearSVC()
     theirs.classes_, theirs.intercept_ = ours.classes_, ours.intercept_.astype(np.float32)
     theirs.coef_ = np.asfortranarray(ours.coef_, np.float32)
-    times = medians(*(partial(calls, model.predict, [X]) for model in (ours, theirs)), budget)
+    rounds = (partial(calls, model.predict, [X] * 3) for model in (ours, theirs))
+    times = medians(*rounds, budget, BLAS_REST * SHAPES[name].dense)
     return line("`predict`, all rows", name, times, 2)
 
 

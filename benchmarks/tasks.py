@@ -22,8 +22,8 @@ import margrave
 from . import datasets, report
 from .cases import QUALITY
 from .ladders import CLEARLY_SLOWER
-from .task_problems import RESIDUAL_LOSSES, Peer, Problem
-from .timing import interleave
+from .task_problems import DENSE, RESIDUAL_LOSSES, Peer, Problem
+from .timing import BLAS_REST, interleave
 from .workspace import BLAS_OVERRIDES, CORES, Workspace, argument_parser, log, peer_variables
 
 RUNG = 10 ** (1 / 3)  # from one tolerance to the next
@@ -162,7 +162,7 @@ def contest(problem: Problem, suite: Suite, cap: float, budget: float) -> list[s
     if best and best.fit.seconds < budget:  # a longer fit has just been timed once, which will do
         entrants["peer"] = best.run
     fit_ours(problem)  # loads the kernels
-    runs = interleave(entrants, budget)
+    runs = interleave(entrants, budget, BLAS_REST * (problem.dataset in DENSE))
     ours = median(fit.seconds for fit in runs["ours"])
     theirs = median(fit.seconds for fit in runs.get("peer", [best.fit])) if best else cap
     good = max(fit.objective for fit in runs["ours"]) <= optimum * (1 + QUALITY)

@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 import psutil
 
 MOST_REPEATS = 9
+BLAS_REST = 0.15  # seconds; after a product, its threads spin and would slow the next entrant
 
 
 class Timed(Protocol):
@@ -19,13 +20,17 @@ Result = TypeVar("Result", bound=Timed)
 
 
 def interleave(
-    entrants: Mapping[Key, Callable[[], Result]], budget: float
+    entrants: Mapping[Key, Callable[[], Result]], budget: float, rest: float = 0
 ) -> dict[Key, list[Result]]:
-    """Run the entrants in turn, round after round. Each stops once it has used `budget` seconds."""
+    """Run the entrants in turn, round after round. Each stops once it has used `budget` seconds.
+
+    Each run follows a pause of `rest` seconds.
+    """
     results: dict[Key, list[Result]] = {key: [] for key in entrants}
     for _ in range(MOST_REPEATS):
         for key, run in entrants.items():
             if sum(result.seconds for result in results[key]) < budget:
+                time.sleep(rest)
                 results[key].append(run())
     return results
 

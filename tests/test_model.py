@@ -113,3 +113,14 @@ def test_a_used_model_pickles(pets):
     model = margrave.load(pets / "model")
     before = model.scores(pets / "test")
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).scores(pets / "test"), before)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("unused", [1, 3000])
+def test_a_value_that_is_not_finite_is_refused_even_without_a_weight(value, layout, unused):
+    X = np.pad(np.eye(4), ((0, 0), (0, unused)))
+    model = margrave.train(layout(X), [0, 1, 0, 1])
+    X[2, 4] = value
+    with pytest.raises(margrave.DataError, match="row 2, column 4"):
+        model.predict(layout(X))

@@ -126,7 +126,7 @@ class Model:
         if not self.classes:
             return self.scores(data, **reading)
         found = self.predictor.collect("classes", data, **reading)
-        return found if self.task == "multilabel" else self.classes.values[found]
+        return found if self.task == "multilabel" else self.classes.values.take(found)
 
     def top(self, data: Any, k: int, **reading: Unpack[Reading]) -> np.ndarray:
         """Each row's k best labels, the best first, as [rows, k]; all, if there are fewer."""

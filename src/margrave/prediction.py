@@ -13,7 +13,7 @@ import numpy as np
 
 from margrave.calibration import has_probabilities, normalised_sigmoids, softmax
 from margrave.data import frames
-from margrave.data.arrays import as_rows
+from margrave.data.arrays import check_finite, unchecked_rows
 from margrave.data.budget import Budget
 from margrave.data.features import IdTable
 from margrave.data.sources import expand, is_paths
@@ -189,14 +189,18 @@ class Predictor:
 
     def _of_matrix(self, matrix: Any, how: Reading) -> Iterator[Batch]:
         schema = self._schema and self._schema.asked(how)
-        rows, width = as_rows(frames.features_of(matrix, schema), how.cores)
+        rows, width = unchecked_rows(frames.features_of(matrix, schema), how.cores)
         if width != self._width:
             raise DataError(
                 f"the matrix has {width} columns but the model has {self._width}, so its columns "
                 "may be shifted (scikit-learn's SVMlight loader shifts ids by one); pass the "
                 f"file's path instead, or margrave.load_svmlight(path, n_features={self._width})"
             )
-        yield Batch(rows, self._scores(rows, how.cores, width), None, [])
+        scores = self._scores(rows, how.cores, width)
+        # A value that is not finite spoils its row's scores, which saves a reading of the matrix.
+        if self._crossed or not self._by_id or not np.isfinite(scores[:, 0]).all():
+            check_finite(rows, how.cores)
+        yield Batch(rows, scores, None, [])
 
     def _refusing_shift(self, batches: Iterator[Batch], from_files: bool) -> Iterator[Batch]:
         """Pass batches on, unless most rows use id 0 and training never did.

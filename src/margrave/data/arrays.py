@@ -68,22 +68,28 @@ def conversion_bytes(matrix: Any) -> int:
 
 def as_rows(matrix: Any, threads: int = 1, first_row: int = 0) -> tuple[Rows, int]:
     """A matrix's rows and its width. The rows may share its memory, and are never written to."""
-    matrix = as_matrix(matrix)
-    rows: Rows
-    if isinstance(matrix, np.ndarray):
-        rows = DenseRows(_as_float32(matrix, threads))
+    rows, width = unchecked_rows(matrix, threads)
+    check_finite(rows, threads, first_row)
+    return rows, width
+
+
+def unchecked_rows(matrix: Any, threads: int) -> tuple[Rows, int]:
+    """As `as_rows`, but values may be NaN or infinite. Ids are checked."""
+    if isinstance(matrix := as_matrix(matrix), np.ndarray):
+        return DenseRows(_as_float32(matrix, threads)), matrix.shape[1]
+    return _sparse_rows(matrix.tocsr(), threads), matrix.shape[1]
+
+
+def check_finite(rows: Rows, threads: int, first_row: int = 0) -> None:
+    if np.isfinite(largest_magnitude(rows.values, threads)):
+        return
+    at = int(np.argmin(np.isfinite(rows.values)))
+    if isinstance(rows, SparseRows):
+        row, column = int(np.searchsorted(rows.offsets, at, "right")) - 1, int(rows.ids[at])
     else:
-        rows = _sparse_rows(matrix.tocsr(), threads)
-    if not np.isfinite(largest_magnitude(rows.values, threads)):
-        at = int(np.argmin(np.isfinite(rows.values)))
-        if isinstance(rows, SparseRows):
-            row, column = int(np.searchsorted(rows.offsets, at, "right")) - 1, int(rows.ids[at])
-        else:
-            row, column = divmod(at, matrix.shape[1])
-        cause = "NaN" if np.isnan(rows.values.flat[at]) else "infinite or beyond float32"
-        row += first_row
-        raise DataError(f"the value in row {row}, column {column} of the matrix is {cause}")
-    return rows, matrix.shape[1]
+        row, column = divmod(at, rows.values.shape[1])
+    cause = "NaN" if np.isnan(rows.values.flat[at]) else "infinite or beyond float32"
+    raise DataError(f"the value in row {row + first_row}, column {column} of the matrix is {cause}")
 
 
 def numeric_array(values: Any, name: str) -> np.ndarray:
