@@ -86,7 +86,8 @@ def test_stopping_short_writes_the_model(cli, pets, tmp_path, flags, status):
         (["-o", "-", "--json"], 2, "standard output"),
     ],
 )
-def test_train_refuses_before_reading(cli, pets, tmp_path, flags, status, cause):
+def test_train_refuses_before_reading(cli, pets, tmp_path, monkeypatch, flags, status, cause):
+    monkeypatch.chdir(tmp_path)  # a folder without tables
     result = cli("train", pets / "train", "-o", tmp_path / "m", *flags, status=status)
     assert result.stderr.startswith(("Error", "Usage"))
     assert cause in result.stderr
