@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from margrave.errors import OptionError
-from margrave.options import LEARNERS, LOOPS, MOST_CROSS_BITS, SCHEDULES, STEPLESS_LEARNERS
+from margrave.options import LEARNERS, LOOPS, MOST_CROSS_BITS, SCHEDULES, STEPLESS_LEARNERS, Options
 
 _CONSTANT_ETA = 0.02
 
@@ -17,11 +17,11 @@ class Settings:
     loop: str = "stochastic"
     schedule: str = "pegasos"
     lambda_: float = 0.1
-    eta_offset: float = 1000.0
-    passive_aggressive_c: float = 1e7
-    passive_aggressive_lambda: float = 0.0
-    perceptron_margin_size: float = 1.0
-    rank_step_probability: float = 0.5
+    eta_offset: float = Options.eta_offset
+    passive_aggressive_c: float = Options.passive_aggressive_c
+    passive_aggressive_lambda: float = Options.passive_aggressive_lambda
+    perceptron_margin_size: float = Options.perceptron_margin_size
+    rank_step_probability: float = Options.rank_step_probability
     cross_bits: int = 0  # 0 means no cross products
     seed: int = 0
 
