@@ -73,6 +73,15 @@ class Fit(NamedTuple):
     objective: float = math.inf  # if it was cut short
 
 
+def timed(work: Callable[..., object], *arguments: Any, **options: Any) -> Callable[[], Fit]:
+    def run() -> Fit:
+        start = time.perf_counter()
+        work(*arguments, **options)
+        return Fit(time.perf_counter() - start)
+
+    return run
+
+
 def fit_ours(problem: Problem, **options: Any) -> Fit:
     kind: Any = margrave.LinearRegressor if problem.task == "regress" else margrave.LinearClassifier
     options |= {"penalty": problem.penalty} if problem.penalty != "l2" else {}
@@ -180,13 +189,10 @@ def contest(problem: Problem, suite: Suite, cap: float, budget: float) -> list[s
 def dumping(space: Workspace, name: str, budget: float) -> list[str]:
     data, path = Problem(space, name, "classify", "").data, str(space.output("dump.svm"))
 
-    def timed(dump: Callable[..., object]) -> Fit:
-        start = time.perf_counter()
-        dump(*data, path)
-        return Fit(time.perf_counter() - start)
-
-    timed(margrave.dump_svmlight)  # loads the kernels
-    entrants = {dump: partial(timed, dump) for dump in (margrave.dump_svmlight, dump_svmlight_file)}
+    entrants = {
+        dump: timed(dump, *data, path) for dump in (margrave.dump_svmlight, dump_svmlight_file)
+    }
+    entrants[margrave.dump_svmlight]()  # loads the kernels
     ours, theirs = (
         median(f.seconds for f in fits) for fits in interleave(entrants, budget).values()
     )

@@ -3,8 +3,6 @@
 """
 
 import subprocess
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -19,7 +17,7 @@ from . import commands, datasets, report
 from .cases import QUALITY
 from .commands import Command
 from .task_problems import EPSILON, Problem
-from .tasks import Fit, fit_ours, quickest_peer
+from .tasks import Fit, fit_ours, quickest_peer, timed
 from .timing import interleave
 from .workspace import Workspace, argument_parser
 
@@ -34,15 +32,6 @@ PROBLEMS = [
     ("regress", "squared_epsilon_insensitive"),
     ("multilabel", "squared_hinge"),
 ]
-
-
-def timed(work: Callable[..., object], *arguments: Any, **options: Any) -> Callable[[], Fit]:
-    def run() -> Fit:
-        start = time.perf_counter()
-        work(*arguments, **options)
-        return Fit(time.perf_counter() - start)
-
-    return run
 
 
 def row(name: str, ours: Command, in_python: Any, peer: str, theirs: Any, budget: float) -> list:
